@@ -1,0 +1,1 @@
+//! The macros of Toolwright. Use them through the `toolwright` crate.
