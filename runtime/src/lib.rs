@@ -5,9 +5,14 @@ pub mod run;
 pub mod sandbox;
 #[cfg(feature = "testing")]
 pub mod testing;
-pub mod tool;
+mod tool;
 
 // Defining tools
+pub use tool::{
+    ArgumentError, CallContext, Caller, Content, DefinitionError, Document, Failure, Image,
+    NoState, Output, Provides, RuntimeTool, Tools,
+};
+pub use {schemars, serde, serde_json};
 
 // Talking to the API
 

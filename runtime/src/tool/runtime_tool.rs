@@ -1,0 +1,129 @@
+//! Tools that are known only at run time.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::definition::{Draft, Handler, Returns};
+use super::{CallContext, Failure, Output};
+
+/// A tool made from a JSON Schema and a closure. Its options are those of [`#[tool]`](macro@crate::tool).
+///
+/// The closure receives an object that has been checked against the schema.
+///
+/// ```
+/// use toolwright::serde_json::json;
+/// use toolwright::{RuntimeTool, Tools};
+///
+/// let schema = json!({"type": "object", "properties": {"key": {"type": "string"}}, "required": ["key"]});
+/// let lookup = RuntimeTool::new("lookup", "Look a key up.", schema, |arguments, _call| async move {
+///     Ok(json!({"key": arguments["key"], "found": false}))
+/// });
+/// let tools: Tools = Tools::new().with_tool(lookup.programmatic().output("JSON object {key, found}"));
+/// tools.check()?;
+/// # Ok::<(), toolwright::DefinitionError>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct RuntimeTool(pub(super) Draft);
+
+impl RuntimeTool {
+    /// A tool that the model calls directly, until [`programmatic`](Self::programmatic) says otherwise.
+    pub fn new<F, Fut, T>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        schema: Value,
+        run: F,
+    ) -> Self
+    where
+        F: Fn(Value, CallContext) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<T, Failure>> + Send + 'static,
+        T: Into<Output>,
+    {
+        let run = Arc::new(run);
+        let handler: Handler = Arc::new(move |decoder, _, arguments, context| {
+            let arguments = decoder.to_value(arguments)?;
+            let run = run.clone();
+            Ok(Box::pin(async move {
+                let result = run(arguments, context.clone()).await;
+                drop(context);
+                result.map(Into::into)
+            }))
+        });
+        Self(Draft::new(name.into(), description.into(), schema, handler))
+    }
+
+    /// Scripts call it, and the model itself does not unless [`direct`](Self::direct) is set too.
+    pub fn programmatic(mut self) -> Self {
+        self.0.options.programmatic = true;
+        self
+    }
+
+    /// The model calls it itself.
+    pub fn direct(mut self) -> Self {
+        self.0.options.direct = true;
+        self
+    }
+
+    /// The format of its result, in words.
+    pub fn output(mut self, format: impl Into<String>) -> Self {
+        self.0.options.output = Some(format.into());
+        self
+    }
+
+    /// Says that its result is JSON that fits this schema, from which the format is derived.
+    pub fn output_schema(mut self, schema: Value) -> Self {
+        self.0.returns = Returns::Json(Some(schema));
+        self
+    }
+
+    /// The API guarantees input that fits the schema. For direct-only tools.
+    pub fn strict(mut self) -> Self {
+        self.0.options.strict = true;
+        self
+    }
+
+    /// Hides it until tool search finds it.
+    pub fn defer_loading(mut self) -> Self {
+        self.0.options.defer_loading = true;
+        self
+    }
+
+    /// Adds an example of its input.
+    pub fn example(mut self, input: Value) -> Self {
+        self.0.options.examples.push(input);
+        self
+    }
+
+    /// How long one call may take.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.0.options.timeout = Some(timeout);
+        self
+    }
+
+    /// How many of its calls may run at once, across all of an agent's runs.
+    pub fn concurrency(mut self, calls: usize) -> Self {
+        self.0.options.concurrency = Some(calls);
+        self
+    }
+
+    /// Each call needs approval before it runs.
+    pub fn approval(mut self) -> Self {
+        self.0.options.approval = true;
+        self
+    }
+
+    /// Calling it twice does no more than calling it once.
+    pub fn idempotent(mut self) -> Self {
+        self.0.options.idempotent = true;
+        self
+    }
+}
+
+impl fmt::Debug for RuntimeTool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RuntimeTool").field(&self.0.name).finish()
+    }
+}

@@ -1,0 +1,152 @@
+//! Sets of tools, and the rules that concern a set as a whole.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
+
+use super::definition::Draft;
+use super::{DefinitionError, Offer, RuntimeTool, Tool};
+
+/// The state of a set whose tools take none: `Tools` is `Tools<NoState>`.
+// Unsized, so that code for `S: Sized` and code for `NoState` never overlap.
+#[derive(Debug)]
+pub struct NoState(#[expect(dead_code)] [()]);
+
+/// What `#[tool]` generates for each function. The parameter only lets the compiler check the state.
+pub type Declare<S> = fn(PhantomData<S>) -> Result<Draft, DefinitionError>;
+
+type Rendered = Result<Vec<Arc<Tool>>, DefinitionError>;
+
+/// An ordered set of tools whose `#[state]` parameters come from an `S`.
+///
+/// [`tools!`](crate::tools) makes one at compile time. Schemas are rendered once, on first use.
+///
+/// ```
+/// use toolwright::{Tools, tool, tools};
+///
+/// /// Add two numbers.
+/// #[tool(programmatic)]
+/// fn add(a: f64, b: f64) -> f64 {
+///     a + b
+/// }
+///
+/// static TOOLS: Tools = tools![add];
+/// assert!(TOOLS.to_json()?.starts_with(r#"[{"name":"add""#));
+/// # Ok::<(), toolwright::DefinitionError>(())
+/// ```
+pub struct Tools<S: ?Sized = NoState> {
+    /// Type-erased on the way in, so that a set in a `static` does not ask for `S: 'static`.
+    declared: &'static [fn() -> Result<Draft, DefinitionError>],
+    added: Vec<Result<Arc<Tool>, DefinitionError>>,
+    rendered: OnceLock<Rendered>,
+    state: PhantomData<fn(&S)>,
+}
+
+impl<S: ?Sized> Tools<S> {
+    /// An empty set.
+    pub const fn new() -> Self {
+        Self { declared: &[], added: Vec::new(), rendered: OnceLock::new(), state: PhantomData }
+    }
+
+    /// These tools, and then those of `other`.
+    #[must_use]
+    pub fn with(mut self, other: &Self) -> Self {
+        match other.render() {
+            Ok(tools) => self.added.extend(tools.into_iter().map(Ok)),
+            Err(error) => self.added.push(Err(error)),
+        }
+        self.rendered.take();
+        self
+    }
+
+    /// These tools, and then one that is known only at run time.
+    #[must_use]
+    pub fn with_tool(mut self, tool: RuntimeTool) -> Self {
+        self.extend([tool]);
+        self
+    }
+
+    /// Finds what only a schema can show, as an agent's `build()` does. Call it from a unit test.
+    pub fn check(&self) -> Result<(), DefinitionError> {
+        check_together(&self.render()?)
+    }
+
+    /// The checked `tools` array of a request, for use with another client. Every process gives the same bytes.
+    ///
+    /// It holds these tools alone: add the code execution tool if any is programmatic.
+    pub fn to_json(&self) -> Result<String, DefinitionError> {
+        self.check()?;
+        let definitions: Vec<_> =
+            self.render()?.iter().map(|tool| tool.definition(Offer::AsDeclared)).collect();
+        Ok(format!("[{}]", definitions.join(",")))
+    }
+
+    /// Each tool, rendered once and checked by itself.
+    pub(crate) fn render(&self) -> Rendered {
+        let render = || {
+            let declared = self.declared.iter().map(|declare| declare()?.finish().map(Arc::new));
+            declared.chain(self.added.iter().cloned()).collect()
+        };
+        self.rendered.get_or_init(render).clone()
+    }
+}
+
+impl Tools {
+    /// The same tools as a set for any state, since they take none.
+    pub fn for_state<S: ?Sized>(&self) -> Tools<S> {
+        Tools {
+            declared: self.declared,
+            added: self.added.clone(),
+            rendered: self.rendered.clone(),
+            state: PhantomData,
+        }
+    }
+}
+
+impl<S: ?Sized> Extend<RuntimeTool> for Tools<S> {
+    fn extend<I: IntoIterator<Item = RuntimeTool>>(&mut self, tools: I) {
+        self.added.extend(tools.into_iter().map(|tool| tool.0.finish().map(Arc::new)));
+        self.rendered.take();
+    }
+}
+
+impl<S: ?Sized> FromIterator<RuntimeTool> for Tools<S> {
+    fn from_iter<I: IntoIterator<Item = RuntimeTool>>(tools: I) -> Self {
+        let mut set = Self::new();
+        set.extend(tools);
+        set
+    }
+}
+
+impl<S: ?Sized> Default for Tools<S> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<S: ?Sized> Clone for Tools<S> {
+    fn clone(&self) -> Self {
+        Self { added: self.added.clone(), rendered: self.rendered.clone(), ..*self }
+    }
+}
+
+impl<S: ?Sized> fmt::Debug for Tools<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.render() {
+            Ok(tools) => f.debug_tuple("Tools").field(&tools).finish(),
+            Err(error) => f.debug_tuple("Tools").field(&error).finish(),
+        }
+    }
+}
+
+/// Checks the rules that hold across all the tools of a request.
+pub(crate) fn check_together(tools: &[Arc<Tool>]) -> Result<(), DefinitionError> {
+    let mut names = HashSet::with_capacity(tools.len());
+    if let Some(second) = tools.iter().find(|tool| !names.insert(&tool.name)) {
+        let problem =
+            "two tools have this name; leave one out, or give it another with `name = \"...\"`";
+        return Err(DefinitionError::new(Some(&second.name), problem));
+    }
+    Ok(())
+}
