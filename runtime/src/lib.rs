@@ -1,6 +1,7 @@
 //! Turn Rust functions into tools that Claude calls from Python scripts.
 
-pub mod api;
+mod api;
+mod message_error;
 pub mod run;
 pub mod sandbox;
 #[cfg(feature = "testing")]
@@ -15,6 +16,10 @@ pub use tool::{
 pub use {schemars, serde, serde_json};
 
 // Talking to the API
+pub use api::{
+    ApiError, ApiErrorKind, Client, ClientBuilder, ConfigError, Reply, ServerTool, StopReason,
+    Usage,
+};
 
 // Running
 
