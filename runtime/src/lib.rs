@@ -24,3 +24,6 @@ pub use api::{
 // Running
 
 // Where scripts run
+#[cfg(feature = "local")]
+pub use sandbox::LocalSandbox;
+pub use sandbox::{Sandbox, SandboxError};

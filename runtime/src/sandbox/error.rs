@@ -1,0 +1,68 @@
+//! Why a sandbox cannot be used.
+
+use std::fmt;
+use std::path::PathBuf;
+
+/// A sandbox that cannot run scripts on this machine. The message names the cause and the remedy.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum SandboxError {
+    /// No usable Python was found.
+    Python {
+        /// The command that was tried.
+        command: String,
+        /// What went wrong with it.
+        cause: String,
+    },
+    /// This system cannot confine a process, and no launcher was given.
+    Confinement {
+        /// What is missing.
+        cause: String,
+    },
+    /// A path given to `read_only` cannot be shared with scripts.
+    Path {
+        /// The path as it was given.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// An option has a value that cannot work.
+    Option {
+        /// The method that set it.
+        name: &'static str,
+        /// What it has to be.
+        requirement: &'static str,
+    },
+    /// The system refused the resources for a worker.
+    Start {
+        /// The system's error.
+        cause: String,
+    },
+}
+
+impl fmt::Display for SandboxError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Python { command, cause } => write!(
+                f,
+                "cannot run scripts with `{command}`: {cause}. Install Python 3.9 or newer as `python3` on PATH, \
+                 or give the local sandbox its path with `.python(..)`"
+            ),
+            Self::Confinement { cause } => write!(
+                f,
+                "the local sandbox cannot confine scripts here: {cause}. It needs Linux 5.13 or newer with Landlock, \
+                 on x86-64 or AArch64. Elsewhere, run Python in a container with `Sandbox::local().launcher([..])`, \
+                 or use `Sandbox::hosted()`"
+            ),
+            Self::Path { path, cause } => {
+                write!(f, "the local sandbox cannot share `{}`: {cause}", path.display())
+            }
+            Self::Option { name, requirement } => {
+                write!(f, "the local sandbox's `{name}` must be {requirement}")
+            }
+            Self::Start { cause } => write!(f, "cannot start a Python worker: {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for SandboxError {}

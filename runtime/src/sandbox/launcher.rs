@@ -1,0 +1,152 @@
+//! How workers are started: settled once, then used for each conversation.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::SandboxError;
+use super::interpreter::FLAGS;
+use super::limits::Limits;
+use super::process::{Process, Watch};
+use super::worker::Worker;
+
+const WORKER: &str = include_str!("python/worker.py");
+
+/// Keeps native libraries from reserving memory for threads and arenas that a script never uses.
+pub(super) const THRIFT: [(&str, &str); 4] = [
+    ("MALLOC_ARENA_MAX", "1"),
+    ("OMP_NUM_THREADS", "1"),
+    ("OPENBLAS_NUM_THREADS", "1"),
+    ("ARROW_DEFAULT_MEMORY_POOL", "system"),
+];
+
+/// A way to run Python.
+pub(super) trait Enclosure: Send + Sync {
+    /// The command that runs the interpreter with these arguments.
+    fn command(&self, arguments: &[&str], scratch: &Path) -> io::Result<Command>;
+
+    fn watch(&self, _pid: u32, _scratch: &Path, _limits: Limits) -> Option<Box<dyn Watch>> {
+        None
+    }
+}
+
+/// A command that ends in the interpreter, and brings its own confinement or none.
+pub(super) struct CommandLine {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+}
+
+impl CommandLine {
+    /// Has only the variables that launchers need, since many hand theirs on to the script.
+    pub fn bare(&self) -> Command {
+        let needed =
+            ["PATH", "HOME", "XDG_RUNTIME_DIR", "DOCKER_HOST", "SYSTEMROOT", "USERPROFILE"];
+        let inherited = needed.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments).env_clear().envs(inherited).envs(THRIFT);
+        command
+    }
+}
+
+impl Enclosure for CommandLine {
+    fn command(&self, arguments: &[&str], scratch: &Path) -> io::Result<Command> {
+        let mut command = self.bare();
+        command.args(arguments);
+        if self.arguments.is_empty() {
+            // A launcher's arguments may be relative paths, and it provides its own folder.
+            command.current_dir(scratch);
+        }
+        Ok(command)
+    }
+}
+
+pub(super) struct Plan {
+    enclosure: Box<dyn Enclosure>,
+    limits: Limits,
+    /// The first bytes on a worker's stdin: its program, then one line of settings.
+    pub preamble: String,
+}
+
+impl Plan {
+    pub fn worker_command(&self, scratch: &Path) -> io::Result<Command> {
+        let bootstrap = format!("import sys;exec(sys.stdin.buffer.read({}))", WORKER.len());
+        self.enclosure.command(&[&FLAGS[..], &[&bootstrap]].concat(), scratch)
+    }
+
+    pub fn watch(&self, pid: u32, scratch: &Path) -> Option<Box<dyn Watch>> {
+        self.enclosure.watch(pid, scratch, self.limits)
+    }
+}
+
+/// Starts workers.
+pub(crate) struct Launcher {
+    plan: Arc<Plan>,
+    #[cfg_attr(not(feature = "local"), expect(dead_code))]
+    description: String,
+}
+
+impl Launcher {
+    pub(super) fn new(
+        enclosure: Box<dyn Enclosure>,
+        limits: Limits,
+        startup: &str,
+        description: String,
+    ) -> Self {
+        let rlimits = json!({
+            "RLIMIT_AS": limits.memory,
+            // One byte more than is allowed, so that filling a file counts as a breach.
+            "RLIMIT_FSIZE": limits.scratch.saturating_add(1),
+            "RLIMIT_NOFILE": 512,
+            "RLIMIT_CORE": 0,
+        });
+        let preamble = format!("{WORKER}{}\n", json!({"rlimits": rlimits, "startup": startup}));
+        Self { plan: Arc::new(Plan { enclosure, limits, preamble }), description }
+    }
+
+    /// Plain `python3` with the hosted sandbox's limits, for scripts that a test wrote itself.
+    #[cfg(feature = "testing")]
+    pub fn unconfined() -> Result<Self, SandboxError> {
+        use super::interpreter::Interpreter;
+
+        // Going through a version manager's shim takes longer than most tests.
+        static FOUND: std::sync::OnceLock<Interpreter> = std::sync::OnceLock::new();
+        let python = match FOUND.get() {
+            Some(python) => python,
+            None => Interpreter::probe(Command::new("python3"))
+                .map(|python| FOUND.get_or_init(|| python))?,
+        };
+        let command =
+            CommandLine { program: python.executable.clone().into(), arguments: Vec::new() };
+        let limits = Limits {
+            memory: 5 << 30,
+            scratch: 5 << 30,
+            output: 16 << 20,
+            calls: usize::MAX,
+            ..Limits::default()
+        };
+        Ok(Self::new(Box::new(command), limits, "", String::new()))
+    }
+
+    /// Returns at once. Python boots in the background.
+    pub fn start(&self) -> Result<Worker, SandboxError> {
+        let (process, pipes) = Process::start(self.plan.clone())
+            .map_err(|error| SandboxError::Start { cause: error.to_string() })?;
+        Ok(Worker::new(process, pipes, self.plan.limits))
+    }
+
+    /// Sentences that tell the model what its scripts have to work with.
+    #[cfg(feature = "local")]
+    pub fn describe(&self) -> String {
+        self.description.clone()
+    }
+}
+
+impl std::fmt::Debug for Launcher {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Launcher").field("limits", &self.plan.limits).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,113 @@
+//! What a script may use, and the ways in which a worker comes to an end.
+
+use std::fmt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use super::wire::{BadFrame, MAX_PAYLOAD};
+
+const MIB: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Limits {
+    pub time: Duration,
+    pub memory: u64,
+    pub scratch: u64,
+    /// How much of stdout is kept, and of stderr.
+    pub output: usize,
+    pub calls: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            time: Duration::from_secs(90),
+            memory: 2048 * MIB,
+            scratch: 256 * MIB,
+            output: 64 << 10,
+            calls: 10_000,
+        }
+    }
+}
+
+impl Limits {
+    /// A tight limit on scripts is not meant for booting Python and importing libraries.
+    pub fn startup_time(&self) -> Duration {
+        self.time.max(Duration::from_secs(60))
+    }
+
+    /// Printing more than is kept is a slip. Printing this much is a runaway.
+    pub fn flood(&self) -> u64 {
+        (self.output as u64).saturating_mul(4).max(16 * MIB)
+    }
+}
+
+/// Why a worker ended. Displays as what the model reads.
+#[derive(Clone, Debug)]
+pub(super) enum Breach {
+    Time(Duration),
+    Memory(u64),
+    Output(u64),
+    Calls(usize),
+    Arguments,
+    Protocol,
+    Abandoned,
+    Startup,
+    Exited(ExitStatus),
+    /// The process could not be started, or is out of reach.
+    Lost(String),
+    /// A limit that is watched from outside the process, in words.
+    #[cfg_attr(not(all(feature = "local", target_os = "linux")), expect(dead_code))]
+    Watched(String),
+}
+
+impl From<BadFrame> for Breach {
+    fn from(frame: BadFrame) -> Self {
+        match frame {
+            BadFrame::Malformed => Self::Protocol,
+            BadFrame::TooLarge => Self::Arguments,
+        }
+    }
+}
+
+impl fmt::Display for Breach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let exceeded = "The script exceeded the";
+        match self {
+            Self::Time(limit) => write!(f, "{exceeded} time limit of {limit:?}."),
+            Self::Memory(limit) => write!(f, "{exceeded} memory limit of {}.", Size(*limit)),
+            Self::Output(limit) => write!(f, "{exceeded} output limit of {}.", Size(*limit)),
+            Self::Calls(limit) => write!(f, "{exceeded} limit of {limit} tool calls."),
+            Self::Arguments => {
+                write!(
+                    f,
+                    "{exceeded} limit of {} on the arguments of unanswered calls.",
+                    Size(MAX_PAYLOAD as u64)
+                )
+            }
+            Self::Watched(limit) => write!(f, "{exceeded} {limit}."),
+            Self::Protocol => f.write_str("The Python process sent a malformed message."),
+            Self::Abandoned => {
+                f.write_str("An earlier script never finished, so this one was not run.")
+            }
+            Self::Startup => {
+                f.write_str("The sandbox's start-up code failed, so the script was not run.")
+            }
+            Self::Exited(status) => write!(f, "The Python process ended unexpectedly ({status})."),
+            Self::Lost(cause) => write!(f, "The Python process could not be run: {cause}."),
+        }
+    }
+}
+
+/// A number of bytes, in the largest unit that divides it.
+pub(super) struct Size(pub u64);
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
+        let fitting =
+            units.into_iter().find(|(bits, _)| self.0 > 0 && self.0.trailing_zeros() >= *bits);
+        let (bits, unit) = fitting.unwrap_or((0, "bytes"));
+        write!(f, "{} {unit}", self.0 >> bits)
+    }
+}

@@ -1,0 +1,200 @@
+//! The options of the local sandbox.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::interpreter::Interpreter;
+use super::launcher::{CommandLine, Enclosure, Launcher};
+use super::limits::{Limits, Size};
+use super::{Choice, Sandbox, SandboxError, confine};
+
+/// Runs the model's scripts in a confined Python process on this machine.
+///
+/// A script gets the tools, the Python installation to read, and a scratch folder. It gets no
+/// network, other files, environment or new processes. Each conversation has its own process.
+///
+/// ```
+/// use std::time::Duration;
+/// use toolwright::Sandbox;
+///
+/// let sandbox = Sandbox::local()
+///     .python(".venv/bin/python")
+///     .read_only("/srv/reports")
+///     .startup("import pandas; df = pandas.read_csv('/srv/reports/usage.csv')")
+///     .note("`df` is a DataFrame of usage, with the columns day, team and credits.")
+///     .time_limit(Duration::from_secs(20));
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct LocalSandbox {
+    python: PathBuf,
+    launcher: Option<Vec<OsString>>,
+    read_only: Vec<PathBuf>,
+    startup: String,
+    notes: Vec<String>,
+    limits: Limits,
+    landlock_abi: Option<u8>,
+}
+
+impl LocalSandbox {
+    pub(super) fn new() -> Self {
+        Self {
+            python: "python3".into(),
+            launcher: None,
+            read_only: Vec::new(),
+            startup: String::new(),
+            notes: Vec::new(),
+            limits: Limits::default(),
+            landlock_abi: None,
+        }
+    }
+
+    /// The interpreter, or the folder of a virtualenv. The default is `python3` on `PATH`.
+    ///
+    /// With a [`launcher`](Self::launcher), this is the interpreter's name inside it.
+    pub fn python(mut self, path: impl Into<PathBuf>) -> Self {
+        self.python = path.into();
+        self
+    }
+
+    /// Lets scripts read a file, or a folder and all below it. The model is told its absolute path.
+    pub fn read_only(mut self, path: impl Into<PathBuf>) -> Self {
+        self.read_only.push(path.into());
+        self
+    }
+
+    /// Adds code that each new Python process runs first, already confined and without the tools.
+    ///
+    /// Scripts find its variables. The model does not see it: describe them in a [`note`](Self::note).
+    pub fn startup(mut self, code: impl AsRef<str>) -> Self {
+        self.startup.extend([code.as_ref(), "\n"]);
+        self
+    }
+
+    /// Adds to what the model is told about the sandbox, such as its libraries and variables.
+    pub fn note(mut self, text: impl Into<String>) -> Self {
+        self.notes.push(text.into());
+        self
+    }
+
+    /// Confines Python with your own command, such as a container, instead of Landlock and seccomp.
+    ///
+    /// The interpreter and its arguments are appended. The command must pass stdin and stdout
+    /// through unchanged, and **all isolation is then up to it**.
+    ///
+    /// ```
+    /// let sandbox = toolwright::Sandbox::local()
+    ///     .launcher(["docker", "run", "--rm", "-i", "--network=none", "python:3.13-slim"]);
+    /// ```
+    pub fn launcher(mut self, command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.launcher = Some(command.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// How long one script may run, not counting its waits for tools. The default is 90 seconds.
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.limits.time = limit;
+        self
+    }
+
+    /// The address space of the Python process, in bytes. The default is 2 GiB, the least 64 MiB.
+    pub fn memory_limit(mut self, bytes: u64) -> Self {
+        self.limits.memory = bytes;
+        self
+    }
+
+    /// The size of the scratch folder, in bytes. The default is 256 MiB.
+    pub fn scratch_limit(mut self, bytes: u64) -> Self {
+        self.limits.scratch = bytes;
+        self
+    }
+
+    /// How many bytes of a script's stdout reach the model, and of its stderr. The default is 64 KiB.
+    ///
+    /// The middle of longer output is cut, with a note. A script that prints over 16 MiB, or four
+    /// times this limit if that is more, is stopped.
+    pub fn output_limit(mut self, bytes: usize) -> Self {
+        self.limits.output = bytes;
+        self
+    }
+
+    /// How many tool calls one script may make. The default is 10,000.
+    pub fn call_limit(mut self, calls: usize) -> Self {
+        self.limits.calls = calls;
+        self
+    }
+
+    /// Uses no more of Landlock than this version offers, to test what older kernels get.
+    #[doc(hidden)]
+    pub fn landlock_abi(mut self, version: u8) -> Self {
+        self.landlock_abi = Some(version);
+        self
+    }
+
+    pub(super) fn launch(&self) -> Result<Launcher, SandboxError> {
+        require(!self.limits.time.is_zero(), "time_limit", "more than zero")?;
+        require(self.limits.memory >= 64 << 20, "memory_limit", "at least 64 MiB, given in bytes")?;
+        let (enclosure, python, shared): (Box<dyn Enclosure>, _, _) = match &self.launcher {
+            Some(words) => {
+                require(!words.is_empty(), "launcher", "a command, not an empty list")?;
+                let mut words = words.iter().cloned().chain([self.python.clone().into()]);
+                let command = CommandLine {
+                    program: words.next().unwrap_or_default(),
+                    arguments: words.collect(),
+                };
+                let python = Interpreter::probe(command.bare())?;
+                (Box::new(command), python, self.read_only.clone())
+            }
+            None => {
+                let program = if self.python.is_dir() {
+                    self.python.join("bin/python")
+                } else {
+                    self.python.clone()
+                };
+                let shared = self.read_only.iter().map(resolve).collect::<Result<Vec<_>, _>>()?;
+                let python = Interpreter::probe(Command::new(program))?;
+                (confine::enclose(&python, &shared, self.landlock_abi)?, python, shared)
+            }
+        };
+        Ok(Launcher::new(enclosure, self.limits, &self.startup, self.describe(&python, &shared)))
+    }
+
+    fn describe(&self, python: &Interpreter, shared: &[PathBuf]) -> String {
+        let Limits { time, memory, scratch, output, calls } = self.limits;
+        let (major, minor) = python.version;
+        let mut sentences = vec![format!(
+            "This is Python {major}.{minor}. A script may run for {time:?}, not counting waits for tools, use {} of \
+             memory and make {calls} tool calls. Output beyond {} is cut.",
+            Size(memory),
+            Size(output as u64),
+        )];
+        if self.launcher.is_none() {
+            sentences.push(format!(
+                "It has no network and cannot start processes or install packages. It can write up to {} in its \
+                 working directory, but cannot change file modes or times (use shutil.copyfile to copy).",
+                Size(scratch),
+            ));
+        }
+        sentences.extend(shared.iter().map(|path| format!("It can read {path:?}.")));
+        sentences.extend(self.notes.iter().cloned());
+        sentences.join(" ")
+    }
+}
+
+fn require(holds: bool, name: &'static str, requirement: &'static str) -> Result<(), SandboxError> {
+    holds.then_some(()).ok_or(SandboxError::Option { name, requirement })
+}
+
+fn resolve(path: &PathBuf) -> Result<PathBuf, SandboxError> {
+    path.canonicalize()
+        .map_err(|error| SandboxError::Path { path: path.clone(), cause: error.to_string() })
+}
+
+impl From<LocalSandbox> for Sandbox {
+    fn from(options: LocalSandbox) -> Self {
+        Self(Choice::Local(Arc::new((options, OnceLock::new()))))
+    }
+}

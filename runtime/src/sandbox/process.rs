@@ -1,0 +1,231 @@
+//! A worker's process, and the thread that keeps it.
+//!
+//! The keeper does all that blocks: spawning, watching limits, reaping and clearing the scratch
+//! folder. It also has to exist, as Linux sends the parent-death signal when the *thread* that
+//! spawned a process ends.
+
+use std::io::{self, Read, Write};
+use std::process::{Child, ChildStdin, ChildStdout, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use super::launcher::Plan;
+use super::limits::Breach;
+use super::script::Excerpt;
+
+/// How long a process that has hung up gets to exit, so that its own status can be told.
+const GRACE: Duration = Duration::from_millis(500);
+const WATCH_INTERVAL: Duration = Duration::from_millis(25);
+
+pub(super) type Pipes = (ChildStdin, ChildStdout);
+
+/// Holds a process to the limits that can only be seen from outside it.
+pub(super) trait Watch {
+    fn check(&mut self) -> Result<(), Breach>;
+    /// Stops all its threads, between scripts.
+    fn freeze(&mut self);
+    /// Lets it run again, with a new script's allowance.
+    fn thaw(&mut self);
+}
+
+pub(super) struct Ending {
+    pub cause: Breach,
+    /// What the launcher or Python wrote before the worker took stderr over.
+    pub stderr: String,
+}
+
+enum Order {
+    Resume,
+    Rest(oneshot::Sender<()>),
+    Stop { grace: bool },
+}
+
+pub(super) struct Process {
+    child: Shared,
+    orders: mpsc::Sender<Order>,
+    ending: oneshot::Receiver<Ending>,
+    keeper: Keeper,
+}
+
+impl Process {
+    pub fn start(plan: Arc<Plan>) -> io::Result<(Self, oneshot::Receiver<Pipes>)> {
+        let (orders, ordered) = mpsc::channel();
+        let (connect, pipes) = oneshot::channel();
+        let (end, ending) = oneshot::channel();
+        let child = Shared::default();
+        let kept = child.clone();
+        let keeper = thread::Builder::new().name("toolwright-worker".into()).spawn(move || {
+            let lost = |error: io::Error| Ending {
+                cause: Breach::Lost(error.to_string()),
+                stderr: String::new(),
+            };
+            _ = end.send(keep(&plan, &kept, connect, &ordered).unwrap_or_else(lost));
+        })?;
+        Ok((Self { child, orders, ending, keeper: Keeper(Some(keeper)) }, pipes))
+    }
+
+    pub fn resume(&self) {
+        _ = self.orders.send(Order::Resume);
+    }
+
+    /// Freezes the process. The reply comes only if it is within its limits.
+    pub fn rest(&self) -> oneshot::Receiver<()> {
+        let (pass, passed) = oneshot::channel();
+        _ = self.orders.send(Order::Rest(pass));
+        passed
+    }
+
+    pub fn stop(&self, grace: bool) {
+        _ = self.orders.send(Order::Stop { grace });
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.child.has_exited()
+    }
+
+    /// Waits until the process is gone. Cancel safe, but gives its result only once.
+    pub async fn ending(&mut self) -> Ending {
+        let unknown =
+            |_| Ending { cause: Breach::Lost("its thread ended".into()), stderr: String::new() };
+        (&mut self.ending).await.unwrap_or_else(unknown)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.stop(false);
+        // A runtime waits for this when it shuts down, so no scratch folder is left behind.
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            let keeper = Keeper(self.keeper.0.take());
+            runtime.spawn_blocking(move || drop(keeper));
+        }
+    }
+}
+
+/// Joins the thread when dropped.
+struct Keeper(Option<JoinHandle<()>>);
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        _ = self.0.take().map(JoinHandle::join);
+    }
+}
+
+/// The child, behind a lock so that it is never reaped while its id is in use.
+#[derive(Clone, Default)]
+struct Shared(Arc<Mutex<Option<Child>>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Option<Child>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn has_exited(&self) -> bool {
+        self.if_running(|| ()).is_none() && self.lock().is_some()
+    }
+
+    fn if_running<T>(&self, action: impl FnOnce() -> T) -> Option<T> {
+        let mut child = self.lock();
+        matches!(child.as_mut()?.try_wait(), Ok(None)).then(action)
+    }
+
+    fn kill(&self) -> io::Result<std::process::ExitStatus> {
+        let mut child = self.lock();
+        let child = child.as_mut().ok_or(io::ErrorKind::NotFound)?;
+        child.kill()?;
+        child.wait()
+    }
+}
+
+fn keep(
+    plan: &Arc<Plan>,
+    child: &Shared,
+    connect: oneshot::Sender<Pipes>,
+    orders: &mpsc::Receiver<Order>,
+) -> io::Result<Ending> {
+    let scratch = tempfile::Builder::new().prefix("toolwright-").tempdir()?;
+    let mut command = plan.worker_command(scratch.path())?;
+    let mut spawned =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let watch = plan.watch(spawned.id(), scratch.path());
+    let stderr = boot(plan.clone(), &mut spawned, connect);
+    *child.lock() = Some(spawned);
+
+    let breach = if stderr.is_ok() { obey(orders, child, watch).err() } else { None };
+    let status = child.kill()?;
+    let stderr = stderr?;
+    Ok(match breach {
+        Some(cause) => Ending { cause, stderr: String::new() },
+        None => Ending {
+            cause: Breach::Exited(status),
+            stderr: stderr.recv_timeout(GRACE).unwrap_or_default(),
+        },
+    })
+}
+
+/// Feeds the process its program and then drains its stderr, on a thread that may block on either.
+fn boot(
+    plan: Arc<Plan>,
+    child: &mut Child,
+    connect: oneshot::Sender<Pipes>,
+) -> io::Result<mpsc::Receiver<String>> {
+    let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+    let ((mut stdin, stdout), mut stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+    let (report, reported) = mpsc::channel();
+    thread::Builder::new().name("toolwright-stderr".into()).spawn(move || {
+        _ = stdin.write_all(plan.preamble.as_bytes());
+        _ = connect.send((stdin, stdout));
+        let (mut text, mut chunk) = (Excerpt::new(4096), [0; 4096]);
+        while let Ok(size @ 1..) = stderr.read(&mut chunk) {
+            text.push(&chunk[..size]);
+        }
+        _ = report.send(text.text());
+    })?;
+    Ok(reported)
+}
+
+/// Follows orders until it is told to stop, or the process breaks a limit.
+fn obey(
+    orders: &mpsc::Receiver<Order>,
+    child: &Shared,
+    mut watch: Option<Box<dyn Watch>>,
+) -> Result<(), Breach> {
+    let watched = watch.is_some();
+    let mut attend = |action: fn(&mut dyn Watch) -> Result<(), Breach>| {
+        watch.as_deref_mut().and_then(|watch| child.if_running(|| action(watch))).unwrap_or(Ok(()))
+    };
+    let mut resting = false;
+    loop {
+        match orders.recv_timeout(if watched && !resting { WATCH_INTERVAL } else { Duration::MAX })
+        {
+            Err(RecvTimeoutError::Timeout) => attend(|watch| watch.check())?,
+            Ok(Order::Resume) => {
+                resting = false;
+                attend(|watch| {
+                    watch.thaw();
+                    Ok(())
+                })?;
+            }
+            Ok(Order::Rest(pass)) => {
+                resting = true;
+                attend(|watch| {
+                    watch.freeze();
+                    watch.check()
+                })?;
+                _ = pass.send(());
+            }
+            Ok(Order::Stop { grace }) => {
+                let start = Instant::now();
+                while grace && !child.has_exited() && start.elapsed() < GRACE {
+                    thread::sleep(Duration::from_millis(1));
+                }
+                return Ok(());
+            }
+            Err(RecvTimeoutError::Disconnected) => return Ok(()),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The host's account of one script: what it printed, and which of its calls are unanswered.
+
+use std::collections::{HashMap, VecDeque};
+use std::mem;
+
+use super::limits::{Breach, Limits, Size};
+use super::wire::{Frame, MAX_PAYLOAD, ScriptCall};
+
+/// How a script ended.
+#[derive(Debug)]
+pub(crate) struct ScriptOutput {
+    pub stdout: String,
+    pub stderr: String,
+    pub return_code: i32,
+    /// A sentence naming the limit or the crash that ended the worker.
+    pub breach: Option<String>,
+}
+
+pub(super) enum Progress {
+    Calls(Vec<ScriptCall>),
+    Done(i32),
+}
+
+pub(super) struct Script {
+    limits: Limits,
+    stdout: Excerpt,
+    stderr: Excerpt,
+    calls: usize,
+    batch: Vec<ScriptCall>,
+    /// The size of each unanswered call's arguments, by its id.
+    unanswered: HashMap<u64, usize>,
+    unanswered_bytes: usize,
+}
+
+impl Script {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            stdout: Excerpt::new(limits.output),
+            stderr: Excerpt::new(limits.output),
+            calls: 0,
+            batch: Vec::new(),
+            unanswered: HashMap::new(),
+            unanswered_bytes: 0,
+        }
+    }
+
+    pub fn accept(&mut self, frame: Frame<'_>) -> Result<Option<Progress>, Breach> {
+        match frame {
+            Frame::Stdout(bytes) => self.stdout.push(bytes),
+            Frame::Stderr(bytes) => self.stderr.push(bytes),
+            Frame::Call(call) => self.admit(call)?,
+            Frame::Pause if self.batch.is_empty() => return Err(Breach::Protocol),
+            Frame::Pause => return Ok(Some(Progress::Calls(mem::take(&mut self.batch)))),
+            Frame::Done(return_code) => return Ok(Some(Progress::Done(return_code))),
+            Frame::OutOfMemory => return Err(Breach::Memory(self.limits.memory)),
+        }
+        if self.stdout.total + self.stderr.total > self.limits.flood() {
+            return Err(Breach::Output(self.limits.flood()));
+        }
+        Ok(None)
+    }
+
+    fn admit(&mut self, call: ScriptCall) -> Result<(), Breach> {
+        let size = call.input.get().len();
+        self.calls += 1;
+        self.unanswered_bytes += size;
+        if self.calls > self.limits.calls {
+            return Err(Breach::Calls(self.limits.calls));
+        }
+        if self.unanswered_bytes > MAX_PAYLOAD {
+            return Err(Breach::Arguments);
+        }
+        if self.unanswered.insert(call.id, size).is_some() {
+            return Err(Breach::Protocol);
+        }
+        self.batch.push(call);
+        Ok(())
+    }
+
+    /// Notes that a call has its answer. False if the script is not waiting for it.
+    pub fn settle(&mut self, call: u64) -> bool {
+        self.unanswered.remove(&call).inspect(|size| self.unanswered_bytes -= size).is_some()
+    }
+
+    /// Whether the host owes the script an answer. The script has no say in this.
+    pub fn waits_for_tools(&self) -> bool {
+        self.unanswered.len() > self.batch.len()
+    }
+
+    pub fn add_stderr(&mut self, text: &str) {
+        self.stderr.push(text.as_bytes());
+    }
+
+    /// Closes the account, and opens an empty one.
+    pub fn finish(&mut self, return_code: i32, breach: Option<&Breach>) -> ScriptOutput {
+        let Self { stdout, stderr, .. } = mem::replace(self, Self::new(self.limits));
+        ScriptOutput {
+            stdout: stdout.text(),
+            stderr: stderr.text(),
+            return_code,
+            breach: breach.map(Breach::to_string),
+        }
+    }
+}
+
+/// The start and the end of a stream. The end matters, as totals and tracebacks come last.
+pub(super) struct Excerpt {
+    limit: usize,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    total: u64,
+}
+
+impl Excerpt {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, head: Vec::new(), tail: VecDeque::new(), total: 0 }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.total += bytes.len() as u64;
+        let (head, rest) = bytes.split_at(bytes.len().min(self.limit / 2 - self.head.len()));
+        self.head.extend(head);
+        let room = self.limit.div_ceil(2);
+        self.tail.extend(&rest[rest.len().saturating_sub(room)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(room));
+    }
+
+    pub fn text(mut self) -> String {
+        let cut = self.total.saturating_sub(self.limit as u64);
+        if cut > 0 {
+            let limit = Size(self.limit as u64);
+            self.head.extend(
+                format!("\n[{cut} bytes cut here: output is limited to {limit}]\n").bytes(),
+            );
+        }
+        self.head.extend(self.tail);
+        String::from_utf8_lossy(&self.head).into_owned()
+    }
+}
