@@ -17,7 +17,7 @@ pub(super) struct Interpreter {
     pub executable: PathBuf,
     pub version: (u32, u32),
     /// The files and folders of the installation.
-    #[cfg_attr(not(all(feature = "local", target_os = "linux")), expect(dead_code))]
+    #[allow(dead_code, reason = "only used where the kernel can confine")]
     pub paths: Vec<PathBuf>,
 }
 

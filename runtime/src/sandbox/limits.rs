@@ -57,7 +57,7 @@ pub(super) enum Breach {
     /// The process could not be started, or is out of reach.
     Lost(String),
     /// A limit that is watched from outside the process, in words.
-    #[cfg_attr(not(all(feature = "local", target_os = "linux")), expect(dead_code))]
+    #[allow(dead_code, reason = "only used where the kernel can confine")]
     Watched(String),
 }
 

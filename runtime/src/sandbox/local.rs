@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::interpreter::Interpreter;
 use super::launcher::{CommandLine, Enclosure, Launcher};
 use super::limits::{Limits, Size};
-use super::{Choice, Sandbox, SandboxError, confine};
+use super::{Choice, Sandbox, SandboxError};
 
 /// Runs the model's scripts in a confined Python process on this machine.
 ///
@@ -156,7 +156,7 @@ impl LocalSandbox {
                 };
                 let shared = self.read_only.iter().map(resolve).collect::<Result<Vec<_>, _>>()?;
                 let python = Interpreter::probe(Command::new(program))?;
-                (confine::enclose(&python, &shared, self.landlock_abi)?, python, shared)
+                (confine(&python, &shared, self.landlock_abi)?, python, shared)
             }
         };
         Ok(Launcher::new(enclosure, self.limits, &self.startup, self.describe(&python, &shared)))
@@ -181,6 +181,23 @@ impl LocalSandbox {
         sentences.extend(shared.iter().map(|path| format!("It can read {path:?}.")));
         sentences.extend(self.notes.iter().cloned());
         sentences.join(" ")
+    }
+}
+
+fn confine(
+    python: &Interpreter,
+    shared: &[PathBuf],
+    abi: Option<u8>,
+) -> Result<Box<dyn Enclosure>, SandboxError> {
+    cfg_select! {
+        all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => {
+            Ok(Box::new(super::confine::Confined::new(python, shared, abi)?))
+        }
+        _ => {
+            use std::env::consts::{ARCH, OS};
+            _ = (python, shared, abi);
+            Err(SandboxError::Confinement { cause: format!("this is {OS} on {ARCH}") })
+        }
     }
 }
 

@@ -8,7 +8,11 @@
 
 mod error;
 
-#[cfg(feature = "local")]
+#[cfg(all(
+    feature = "local",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 mod confine;
 #[cfg(feature = "local")]
 mod local;

@@ -147,7 +147,10 @@ fn keep(
     connect: oneshot::Sender<Pipes>,
     orders: &mpsc::Receiver<Order>,
 ) -> io::Result<Ending> {
-    let scratch = tempfile::Builder::new().prefix("toolwright-").tempdir()?;
+    let mut scratch = tempfile::Builder::new();
+    #[cfg(unix)]
+    scratch.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    let scratch = scratch.prefix("toolwright-").tempdir()?;
     let mut command = plan.worker_command(scratch.path())?;
     let mut spawned =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;

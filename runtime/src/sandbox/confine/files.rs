@@ -1,0 +1,78 @@
+//! The files that a worker can reach, as a Landlock ruleset.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
+    Scope, make_bitflags, path_beneath_rules,
+};
+
+use super::super::interpreter::Interpreter;
+
+/// What Python and its extension modules load from outside their installation.
+const SYSTEM: [&str; 11] = [
+    "/lib",
+    "/lib64",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/local/lib",
+    "/usr/share/zoneinfo",
+    "/etc/ld.so.cache",
+    "/etc/localtime",
+    "/etc/mime.types",
+    "/dev/urandom",
+    "/dev/null",
+];
+
+pub(super) struct Files {
+    /// The interpreter and its dynamic loader are among these.
+    installation: Vec<PathBuf>,
+    shared: Vec<PathBuf>,
+    /// The newest rights to ask for. An older kernel enforces those that it knows.
+    abi: ABI,
+}
+
+impl Files {
+    pub fn new(python: &Interpreter, shared: &[PathBuf], abi: Option<u8>) -> Self {
+        Self {
+            installation: python.paths.iter().cloned().chain(SYSTEM.map(PathBuf::from)).collect(),
+            shared: shared.to_vec(),
+            abi: abi.map_or(ABI::V6, |version| ABI::from(i32::from(version))),
+        }
+    }
+
+    pub fn ruleset(&self, scratch: &Path) -> io::Result<OwnedFd> {
+        self.build(scratch)
+            .map_err(io::Error::other)?
+            .ok_or_else(|| io::Error::other("Landlock is not available"))
+    }
+
+    fn build(&self, scratch: &Path) -> Result<Option<OwnedFd>, RulesetError> {
+        if self.abi < ABI::V1 {
+            return Ok(None);
+        }
+        let all = AccessFs::from_all(self.abi);
+        let read = make_bitflags!(AccessFs::{ReadFile | ReadDir});
+        let write = make_bitflags!(AccessFs::{
+            WriteFile | Truncate | MakeReg | MakeDir | MakeSym | RemoveFile | RemoveDir | Refer
+        });
+        let mut ruleset = Ruleset::default().handle_access(all)?;
+        if self.abi >= ABI::V4 {
+            ruleset = ruleset.handle_access(AccessNet::from_all(self.abi))?;
+        }
+        if self.abi >= ABI::V6 {
+            ruleset = ruleset.scope(Scope::from_all(self.abi))?;
+        }
+        let ruleset = ruleset
+            .create()?
+            .add_rules(path_beneath_rules(&self.installation, read | AccessFs::Execute))?
+            .add_rules(path_beneath_rules(&self.shared, read))?
+            .add_rules(path_beneath_rules(
+                [Path::new("/dev/null"), scratch],
+                (read | write) & all,
+            ))?;
+        Ok(ruleset.into())
+    }
+}
