@@ -1,0 +1,234 @@
+//! Containers: a Python process each, in which scripts pause for the client's results.
+//!
+//! A container that has no process, because another emulator began the conversation or because too many were alive,
+//! gets its state back by running the history's scripts again on the history's results.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::history::{History, OpenScript};
+use super::json::text;
+use super::{AnsweredCall, ToolErrors, ids};
+use crate::sandbox::{Launcher, ScriptCall, Step, Worker};
+use crate::testing::rejection::{Rejection, require};
+
+const MAX_PROCESSES: usize = 64;
+
+pub type Shared = Arc<tokio::sync::Mutex<Container>>;
+
+#[derive(Default)]
+pub struct Containers {
+    known: HashMap<String, Shared>,
+    dead: HashSet<String>,
+    /// Those that may have a process, the least recently used first.
+    recent: VecDeque<Shared>,
+}
+
+impl Containers {
+    /// The container that a request names.
+    pub fn find(&mut self, id: &str) -> Result<Shared, Rejection> {
+        if self.dead.contains(id) || !(ids::is_emulated(id) || self.known.contains_key(id)) {
+            return Err(Rejection::new(404, format!("Container not found: {id}")));
+        }
+        Ok(self.open(id))
+    }
+
+    pub fn open(&mut self, id: &str) -> Shared {
+        let new = || Arc::new(Container { id: id.to_owned(), ..Container::default() }.into());
+        let container = self.known.entry(id.to_owned()).or_insert_with(new).clone();
+        self.recent.retain(|other| !Arc::ptr_eq(other, &container));
+        self.recent.push_back(container.clone());
+        let mut excess = self.recent.len().saturating_sub(MAX_PROCESSES);
+        self.recent.retain(|oldest| {
+            let Some(mut idle) = oldest.try_lock().ok().filter(|_| excess > 0) else { return true };
+            idle.worker = None;
+            excess -= 1;
+            false
+        });
+        container
+    }
+
+    pub fn kill(&mut self, id: &str) {
+        if let Some(container) = self.known.remove(id) {
+            self.recent.retain(|other| !Arc::ptr_eq(other, &container));
+        }
+        self.dead.insert(id.to_owned());
+    }
+
+    pub fn kill_all(&mut self) {
+        self.dead.extend(self.known.drain().map(|(id, _)| id));
+        self.recent.clear();
+    }
+}
+
+#[derive(Default)]
+pub struct Container {
+    pub id: String,
+    /// The reply given to each request, for when it is sent again.
+    pub replies: HashMap<String, Result<Value, Rejection>>,
+    worker: Option<Worker>,
+    /// The worker's number for each call that the client has yet to answer.
+    waiting: HashMap<String, u64>,
+    /// The tools that the running script was started with.
+    tools_digest: Option<u64>,
+}
+
+impl Container {
+    /// Runs the open script until it pauses or ends, and returns its calls or its result as blocks.
+    pub async fn advance(
+        &mut self,
+        history: &History,
+        script: &OpenScript,
+        errors: ToolErrors,
+    ) -> Result<Vec<Value>, Rejection> {
+        let answers: Vec<_> =
+            history.latest_answers().filter(|call| call.from_script && script.has_called).collect();
+        let in_step = answers.len() == self.waiting.len()
+            && answers.iter().all(|call| self.waiting.contains_key(&call.id));
+        let mut worker = match self.worker.take().filter(|worker| in_step && worker.is_alive()) {
+            Some(mut worker) if script.has_called => {
+                for call in &answers {
+                    answer(&mut worker, self.waiting[&call.id], call, errors);
+                }
+                worker
+            }
+            Some(mut worker) => {
+                worker.run(code_of(history.block(script.block)), &history.setup.script_tools());
+                worker
+            }
+            None => self.restore(history, script, errors).await?,
+        };
+        self.waiting.clear();
+        self.tools_digest = Some(history.setup.tools_digest);
+        let step = worker.next().await;
+        self.worker = Some(worker);
+        match step {
+            Step::Calls(calls) => calls.iter().map(|call| self.call_block(call, script)).collect(),
+            Step::Done(output) => {
+                let stderr = output.stderr + &output.breach.unwrap_or_default();
+                Ok(vec![result_block(script, &output.stdout, &stderr, output.return_code)])
+            }
+        }
+    }
+
+    pub fn check_tools(&self, history: &History) -> Result<(), Rejection> {
+        let unchanged = self.tools_digest.is_none_or(|digest| digest == history.setup.tools_digest);
+        require!(unchanged, "tools: must not change while a script is waiting for tool results");
+        Ok(())
+    }
+
+    /// Ends the open script as the API documents for results that come too late.
+    pub fn time_out(&mut self, history: &History, script: &OpenScript) -> Value {
+        self.worker = None;
+        self.waiting.clear();
+        let names: Vec<_> =
+            history.latest_answers().map(|call| format!("'{}'", call.name)).collect();
+        let stderr = format!(
+            "TimeoutError: Calling tool [{}] timed out (no response after 270s).",
+            names.join(", ")
+        );
+        result_block(script, "", &stderr, 0)
+    }
+
+    fn call_block(&mut self, call: &ScriptCall, script: &OpenScript) -> Result<Value, Rejection> {
+        let id = ids::fresh("toolu");
+        self.waiting.insert(id.clone(), call.id);
+        let caller = json!({"type": "code_execution_20260120", "tool_id": script.id});
+        Ok(
+            json!({"type": "tool_use", "id": id, "name": call.name, "input": input_of(call)?, "caller": caller}),
+        )
+    }
+
+    /// A new process that has run this container's scripts as far as the history goes.
+    async fn restore(
+        &self,
+        history: &History,
+        open: &OpenScript,
+        errors: ToolErrors,
+    ) -> Result<Worker, Rejection> {
+        let mut worker = start_python()?;
+        let mut answers = recorded_answers(history);
+        for (_, block) in history.blocks() {
+            let id = text(&block["id"]);
+            if ids::container_of(id) != Some(&self.id) {
+                continue;
+            }
+            let mut answers = answers.remove(id).unwrap_or_default();
+            worker.run(code_of(block), &history.setup.script_tools());
+            let is_open = id == open.id;
+            let mut same = true;
+            while same && !(is_open && answers.is_empty()) {
+                let Step::Calls(calls) = worker.next().await else { break };
+                for call in calls {
+                    let input = input_of(&call)?;
+                    let found = answers
+                        .iter()
+                        .position(|known| known.name == call.name && known.input == input);
+                    match found.and_then(|index| answers.remove(index)) {
+                        Some(known) => answer(&mut worker, call.id, &known, errors),
+                        None => same = false,
+                    }
+                }
+            }
+            if is_open && !(same && answers.is_empty()) {
+                return Err(Rejection::misuse(
+                    "a paused script was run again to restore its container, and made other calls than the history \
+                     holds; make the script deterministic, and send the history back unchanged",
+                ));
+            }
+            if !same || !worker.is_alive() {
+                worker = start_python()?;
+            }
+        }
+        Ok(worker)
+    }
+}
+
+/// The answered calls of each script, by the script's id.
+fn recorded_answers(history: &History) -> HashMap<&str, VecDeque<AnsweredCall>> {
+    let blocks = || history.blocks().iter().map(|(_, block)| block);
+    let results: HashMap<_, _> =
+        blocks().map(|block| (text(&block["tool_use_id"]), block)).collect();
+    let mut answers = HashMap::<_, VecDeque<_>>::new();
+    for call in blocks().filter(|block| block["type"] == "tool_use") {
+        if let Some(result) = results.get(text(&call["id"])) {
+            answers
+                .entry(text(&call["caller"]["tool_id"]))
+                .or_default()
+                .push_back(AnsweredCall::new(call, result));
+        }
+    }
+    answers
+}
+
+fn start_python() -> Result<Worker, Rejection> {
+    Launcher::unconfined().and_then(|launcher| launcher.start()).map_err(Rejection::misuse)
+}
+
+fn answer(worker: &mut Worker, number: u64, call: &AnsweredCall, errors: ToolErrors) {
+    let raises = call.is_error && errors == ToolErrors::Raised;
+    worker.answer(number, if raises { Err(&call.output) } else { Ok(&call.output) });
+}
+
+fn code_of(script: &Value) -> &str {
+    text(&script["input"]["code"])
+}
+
+fn input_of(call: &ScriptCall) -> Result<Value, Rejection> {
+    serde_json::from_str(call.input.get()).map_err(|error| {
+        Rejection::misuse(format!(
+            "the script's arguments to `{}` cannot be sent: {error}",
+            call.name
+        ))
+    })
+}
+
+fn result_block(script: &OpenScript, stdout: &str, stderr: &str, return_code: i32) -> Value {
+    let content = json!({
+        "type": "code_execution_result", "stdout": stdout, "stderr": stderr, "return_code": return_code,
+        "content": [], "abort_reason": null,
+    });
+    json!({"type": "code_execution_tool_result", "tool_use_id": script.id, "content": content})
+}

@@ -1,0 +1,79 @@
+//! The rules of the API, each answered with the API's own words where they are known.
+//!
+//! They share no code with the checks in the rest of the crate, so that each can catch the other's mistakes.
+
+mod messages;
+mod schema;
+mod strict;
+mod tools;
+
+use std::collections::BTreeSet;
+
+use hyper::HeaderMap;
+use serde_json::Value;
+
+pub use self::messages::read_messages;
+pub use self::tools::check_tools;
+use super::json::{items, text};
+use crate::testing::rejection::{Rejection, require};
+
+const CURRENT_VERSION: &str = "2026-10-21";
+const MAX_MESSAGES: usize = 100_000;
+
+pub fn check_headers(headers: &HeaderMap) -> Result<(), Rejection> {
+    let bearer = header(headers, "authorization").strip_prefix("Bearer ").unwrap_or_default();
+    if header(headers, "x-api-key").is_empty() && bearer.is_empty() {
+        return Err(Rejection { status: 401, ..Rejection::breach("x-api-key header is required") });
+    }
+    let version = header(headers, "anthropic-version");
+    require!(!version.is_empty(), "anthropic-version: header is required");
+    require!(
+        [CURRENT_VERSION, "2023-06-01"].contains(&version),
+        "anthropic-version: {version:?} is not a valid version"
+    );
+    Ok(())
+}
+
+pub fn check_fields(request: &Value, headers: &HeaderMap) -> Result<(), Rejection> {
+    require!(!text(&request["model"]).is_empty(), "model: Field required");
+    require!(request["max_tokens"].is_u64(), "max_tokens: Field required");
+    require!(request["messages"].is_array(), "messages: Field required");
+    require!(
+        items(&request["messages"]).len() <= MAX_MESSAGES,
+        "messages: at most {MAX_MESSAGES} are allowed"
+    );
+    for field in ["temperature", "top_p", "top_k"] {
+        require!(
+            request[field].is_null() || !is_current(headers),
+            "{field}: Extra inputs are not permitted"
+        );
+    }
+    for block in items(&request["system"]) {
+        require!(block["text"] != "", "system: text content blocks must be non-empty");
+    }
+    let container = &request["container"];
+    require!(
+        container.is_null() || container.is_string() || container["skills"].is_array(),
+        "container: Input should be a valid string"
+    );
+    Ok(())
+}
+
+pub fn betas(headers: &HeaderMap) -> BTreeSet<&str> {
+    let lists = headers.get_all("anthropic-beta").iter().filter_map(|list| list.to_str().ok());
+    lists.flat_map(|list| list.split(',')).map(str::trim).collect()
+}
+
+fn is_current(headers: &HeaderMap) -> bool {
+    header(headers, "anthropic-version") == CURRENT_VERSION
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+/// Whether `name` has 1 to `limit` characters, each a letter, a digit or one of `others`.
+fn is_name(name: &str, others: &str, limit: usize) -> bool {
+    (1..=limit).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
+}
