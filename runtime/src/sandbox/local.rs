@@ -1,7 +1,7 @@
 //! The options of the local sandbox.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -154,7 +154,11 @@ impl LocalSandbox {
                 } else {
                     self.python.clone()
                 };
-                let shared = self.read_only.iter().map(resolve).collect::<Result<Vec<_>, _>>()?;
+                let shared = self
+                    .read_only
+                    .iter()
+                    .map(|path| resolve(path))
+                    .collect::<Result<Vec<_>, _>>()?;
                 let python = Interpreter::probe(Command::new(program))?;
                 (confine(&python, &shared, self.landlock_abi)?, python, shared)
             }
@@ -205,9 +209,9 @@ fn require(holds: bool, name: &'static str, requirement: &'static str) -> Result
     holds.then_some(()).ok_or(SandboxError::Option { name, requirement })
 }
 
-fn resolve(path: &PathBuf) -> Result<PathBuf, SandboxError> {
+fn resolve(path: &Path) -> Result<PathBuf, SandboxError> {
     path.canonicalize()
-        .map_err(|error| SandboxError::Path { path: path.clone(), cause: error.to_string() })
+        .map_err(|error| SandboxError::Path { path: path.to_owned(), cause: error.to_string() })
 }
 
 impl From<LocalSandbox> for Sandbox {

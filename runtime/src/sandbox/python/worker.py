@@ -21,6 +21,7 @@ import socket
 import struct
 import sys
 import threading
+import time
 import traceback
 import types
 import weakref
@@ -33,6 +34,7 @@ CALL = struct.Struct("<cIQ")
 PAUSE = TO_HOST.pack(b"P", 0)
 CHUNK = 1 << 16
 NEXT_SCRIPT = 0  # The host sends each script as the answer to this id.
+SPIN = 20e-6  # Seconds to stay awake for a quick answer, as waking a sleeping core takes longer.
 PATIENCE = 100  # Turns of a busy event loop after which its calls are sent anyway.
 
 
@@ -82,21 +84,28 @@ class Pipes:
     def send(self, kind: bytes, payload: bytes = b"") -> None:
         self.write(TO_HOST.pack(kind, len(payload)) + payload)
 
+    def is_readable(self) -> bool:
+        return bool(select.select((self.incoming,), (), (), 0)[0])
+
     def receive(self) -> list[tuple[int, bool, str]]:
         """Reads once, and returns the answers that are now complete: (id, failed, text)."""
         received, answers = self.received, []
-        received += self.read() or os._exit(1)
-        while len(received) >= FROM_HOST.size:
-            kind, call, size = FROM_HOST.unpack_from(received)
-            end = FROM_HOST.size + size
-            if len(received) < end:
-                break
-            answers.append((call, kind == b"X", received[FROM_HOST.size : end].decode()))
-            del received[:end]
+        try:
+            received += self.read() or os._exit(1)
+            while len(received) >= FROM_HOST.size:
+                kind, call, size = FROM_HOST.unpack_from(received)
+                end = FROM_HOST.size + size
+                if len(received) < end:
+                    break
+                answers.append((call, kind == b"X", received[FROM_HOST.size : end].decode()))
+                del received[:end]
+        except MemoryError:  # Bytes are lost, so the script cannot be left to catch this.
+            self.send(b"M")
+            os._exit(1)
         return answers
 
 
-class Stream(io.RawIOBase):
+class Stream:
     """Standard output or error. Lines leave at once, so they survive a kill."""
 
     def __init__(self, pipes: Pipes, kind: bytes, descriptor: int) -> None:
@@ -110,29 +119,32 @@ class Stream(io.RawIOBase):
             os.dup2(far, descriptor)
             self.native = io.FileIO(near)
 
-    def writable(self) -> bool:
-        return True
-
-    def fileno(self) -> int:
-        return self.descriptor
-
-    def close(self) -> None:
-        """Stays open for the next script."""
-
-    def write(self, data: Any) -> int:
-        self.collect_native()
-        chunk = bytes(data[:CHUNK])
-        if chunk:
-            self.pipes.send(self.kind, chunk)
-        return len(chunk)
-
     def collect_native(self) -> None:
         if self.native and (data := self.native.read(CHUNK)):
             self.pipes.send(self.kind, data)
 
-    def text(self) -> io.TextIOWrapper:
-        buffer = io.BufferedWriter(self)
+    def open(self) -> io.TextIOWrapper:
+        """A file for one script, which is free to close or replace it."""
+        buffer = io.BufferedWriter(StreamWriter(self))
         return io.TextIOWrapper(buffer, "utf-8", "backslashreplace", "\n", line_buffering=True)
+
+
+class StreamWriter(io.RawIOBase):
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self.name = "<stdout>" if stream.descriptor == 1 else "<stderr>"
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self.stream.descriptor
+
+    def write(self, data: Any) -> int:
+        self.stream.collect_native()
+        if chunk := bytes(data[:CHUNK]):
+            self.stream.pipes.send(self.stream.kind, chunk)
+        return len(chunk)
 
 
 def plain_value(value: Any) -> Any:
@@ -192,6 +204,9 @@ class Calls:
 
     def call_directly(self, call: int, frame: bytes) -> str:
         self.pipes.write(frame + PAUSE)
+        awake_until = time.perf_counter() + SPIN
+        while not self.pipes.is_readable() and time.perf_counter() < awake_until:
+            pass
         while True:
             for answered, failed, text in self.pipes.receive():
                 if answered == call:
@@ -220,12 +235,7 @@ class Calls:
     def deliver(self, loop: asyncio.AbstractEventLoop) -> None:
         with self.reading:
             # Another thread's loop may have been woken by the same bytes.
-            readable = select.select([self.pipes.incoming], [], [], 0)[0]
-            try:
-                answers = self.pipes.receive() if readable else []
-            except MemoryError:
-                self.pipes.send(b"M")
-                raise
+            answers = self.pipes.receive() if self.pipes.is_readable() else []
         for call, failed, text in answers:
             future = self.waiting.pop(call, None)
             if future is None:
@@ -257,7 +267,7 @@ def allow_nested_run() -> None:
 
     def nested_run(main: Coroutine[Any, Any, Any], **options: Any) -> Any:
         outer = asyncio._get_running_loop()
-        task = outer and asyncio.current_task()
+        task = asyncio.current_task() if outer else None
         if outer is None or task is None:
             return run(main, **options)
         asyncio._leave_task(outer, task)
@@ -272,8 +282,8 @@ def allow_nested_run() -> None:
     asyncio.run = nested_run
 
 
-def print_traceback(error: BaseException) -> None:
-    """Prints the error with the frames of scripts only."""
+def script_traceback(error: BaseException) -> str:
+    """The error with the frames of scripts only."""
     report = traceback.TracebackException.from_exception(error, lookup_lines=False)
     parts: list[Any] = [report]
     while parts:
@@ -281,7 +291,7 @@ def print_traceback(error: BaseException) -> None:
         part.stack[:] = [frame for frame in part.stack if frame.filename.startswith("<script")]
         related = [part.__cause__, part.__context__, *(getattr(part, "exceptions", None) or [])]
         parts += [other for other in related if other is not None]
-    sys.stderr.write("".join(report.format()))
+    return "".join(report.format())
 
 
 class Interpreter:
@@ -308,7 +318,7 @@ class Interpreter:
             status = self.run(code, f"<script {number}>")
 
     def run(self, code: str, filename: str) -> int:
-        texts = [stream.text() for stream in self.streams]
+        texts = [stream.open() for stream in self.streams]
         vars(sys).update(zip(("stdout", "stderr", "__stdout__", "__stderr__"), texts * 2))
         asyncio.set_event_loop(self.loop)
         status, out_of_memory = 0, False
@@ -319,12 +329,11 @@ class Interpreter:
                 status = stop.code & 0xFF
             elif stop.code is not None:
                 status = 1
-                print(stop.code, file=texts[1])
+                print(stop.code, file=self.streams[1].open())
         except BaseException as error:  # noqa: BLE001 - whatever a script raises is its result.
             status, out_of_memory = 1, isinstance(error, MemoryError)
-            sys.stderr = texts[1]
             with contextlib.suppress(MemoryError):
-                print_traceback(error)
+                self.streams[1].open().write(script_traceback(error))
         if not out_of_memory:
             self.finish_leftovers()
         for text in (sys.stdout, sys.stderr, *texts):
