@@ -2,7 +2,7 @@
 
 mod api;
 mod message_error;
-pub mod run;
+mod run;
 pub mod sandbox;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -22,6 +22,11 @@ pub use api::{
 };
 
 // Running
+pub use run::{
+    Agent, AgentBuilder, Answer, BuildError, Call, CallResult, Checkpoint, CheckpointError,
+    Conversation, CutOff, Decision, Event, Events, FileStore, Limit, Next, Prompt, Reason, Run,
+    RunError, Summary, Thinking, ToolChoice, UsageError, state,
+};
 
 // Where scripts run
 #[cfg(feature = "local")]

@@ -40,6 +40,16 @@ pub(crate) struct ToolUse {
     pub script_id: Option<Arc<str>>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct ScriptResult {
+    pub stdout: String,
+    pub stderr: String,
+    pub return_code: Option<i32>,
+    /// The sandbox failed, not the script.
+    pub error_code: Option<String>,
+}
+
 /// All raw, because a block of an unknown type may give these names other types.
 #[derive(Deserialize)]
 struct Fields<'a> {
@@ -70,6 +80,19 @@ impl Block {
                 .map_or(BlockKind::Other, |call_id| BlockKind::ServerResult { call_id }),
         };
         Ok(Self { json, kind })
+    }
+
+    /// What a hosted script printed, if this is its result.
+    pub fn script_result(&self) -> Option<ScriptResult> {
+        #[derive(Deserialize)]
+        #[serde(tag = "type", rename_all = "snake_case")]
+        enum Wire {
+            CodeExecutionToolResult { content: ScriptResult },
+        }
+        let is_result = matches!(self.kind, BlockKind::ServerResult { .. });
+        let Wire::CodeExecutionToolResult { content } =
+            serde_json::from_str(is_result.then_some(&self.json)?).ok()?;
+        Some(content)
     }
 
     pub fn call(&self) -> Option<&ToolUse> {

@@ -12,9 +12,7 @@ use tokio::time::timeout;
 use super::reply::MAX_REPLY_BYTES;
 use super::retry::RetryPolicy;
 use super::stream::Assembler;
-use super::{
-    ApiError, BlockKind, Body, ClientBuilder, ConfigError, Delta, MAX_REQUEST_BYTES, Reply,
-};
+use super::{ApiError, Body, ClientBuilder, ConfigError, Delta, MAX_REQUEST_BYTES, Reply};
 
 /// A connection pool to the Messages API, with its credentials. Clones share the pool.
 ///
@@ -126,16 +124,13 @@ impl Endpoint {
             return self.read_stream(response, progress).await;
         }
         let reply = Reply::from_json(&self.whole_body(response).await?)?;
-        for block in &reply.blocks {
-            match &block.kind {
-                BlockKind::Text(text) if !text.is_empty() => {
-                    progress.delta(Delta::Text(text.clone()))
-                }
-                BlockKind::Thinking(text) if !text.is_empty() => {
-                    progress.delta(Delta::Thinking(text.clone()))
-                }
-                _ => {}
-            }
+        if progress.wants_deltas() {
+            reply
+                .blocks
+                .iter()
+                .cloned()
+                .filter_map(Delta::whole)
+                .for_each(|delta| progress.delta(delta));
         }
         Ok(reply)
     }

@@ -202,10 +202,12 @@ impl ClientBuilder {
 
 fn http_client(url: &Url) -> Result<reqwest::Client, Box<dyn Error>> {
     let is_loopback = matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]"));
-    let tls = rustls::ClientConfig::builder_with_provider(Arc::new(
-        rustls::crypto::ring::default_provider(),
-    ))
-    .with_safe_default_protocol_versions()?;
+    // ring has no post-quantum key exchange. An application that installs another provider gets it.
+    #[allow(deprecated)]
+    let ring = || Arc::new(rustls::crypto::ring::default_provider());
+    let provider = rustls::crypto::CryptoProvider::get_default().cloned().unwrap_or_else(ring);
+    let tls = rustls::ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?;
     // Loading the system's certificates takes milliseconds, and a plain local server needs none.
     let tls = if is_loopback && url.scheme() == "http" {
         tls.with_root_certificates(rustls::RootCertStore::empty())

@@ -142,7 +142,7 @@ impl ApiError {
                 "Choose a newer model, or run scripts on this machine with `.sandbox(Sandbox::local())` (feature `local`)"
             }
             (_, Some(401)) => "Check ANTHROPIC_API_KEY, or the key given to the client",
-            (_, Some(300..400)) => {
+            (_, Some(300..=399)) => {
                 "Redirects are not followed: set the base URL to the final address"
             }
             (_, Some(404)) if self.message().starts_with("model") => "Check the model's name",

@@ -21,6 +21,6 @@ pub use config::{ClientBuilder, ConfigError};
 pub use error::{ApiError, ApiErrorKind};
 pub use reply::{Reply, StopReason};
 pub use server_tool::ServerTool;
-pub(crate) use stream::Delta;
+pub(crate) use stream::{Delta, INVALID_JSON};
 pub(crate) use thread::{THREADS_BETA, Thread, ThreadUse};
 pub use usage::Usage;

@@ -11,13 +11,29 @@ use sse_core::{SseDecoder, SseEvent};
 use super::json::{self, Object};
 use super::reply::{MAX_REPLY_BYTES, WireMessage};
 use super::usage::WireUsage;
-use super::{ApiError, Reply};
+use super::{ApiError, Block, BlockKind, Reply};
 
 /// A piece of a reply that a person may want to read as it arrives.
 pub(crate) enum Delta {
     Text(String),
     Thinking(String),
+    /// Any other block, once it is whole.
+    Block(Block),
 }
+
+impl Delta {
+    /// The delta for a block that came in one piece.
+    pub(super) fn whole(block: Block) -> Option<Self> {
+        match block.kind {
+            BlockKind::Text(text) => (!text.is_empty()).then_some(Self::Text(text)),
+            BlockKind::Thinking(text) => (!text.is_empty()).then_some(Self::Thinking(text)),
+            _ => Some(Self::Block(block)),
+        }
+    }
+}
+
+/// The only key of a call's input when what was streamed is not JSON.
+pub(crate) const INVALID_JSON: &str = "INVALID_JSON";
 
 type OnDelta<'a, 'f> = Option<&'a mut (dyn FnMut(Delta) + 'f)>;
 
@@ -117,7 +133,24 @@ impl Assembler {
             }
             "content_block_start" => {
                 let block = event.content_block.filter(|_| event.index == Some(self.blocks.len()));
-                self.open(block.ok_or_else(out_of_order)?, on_delta);
+                let block = block.ok_or_else(out_of_order)?;
+                if let (Some(on_delta), Ok(start)) =
+                    (on_delta, serde_json::from_str::<BlockDelta>(block.get()))
+                {
+                    start.announce(on_delta);
+                }
+                self.open(block);
+            }
+            "content_block_stop" => {
+                let block = event.index.and_then(|index| self.blocks.get_mut(index));
+                if let Some((on_delta, block)) = on_delta.zip(block)
+                    && !std::mem::replace(&mut block.stopped, true)
+                    && block.text.is_empty()
+                    && let Ok(block) = block.clone().close(false).and_then(Block::parse)
+                    && !matches!(block.kind, BlockKind::Text(_) | BlockKind::Thinking(_))
+                {
+                    on_delta(Delta::Block(block));
+                }
             }
             "message_start" => {
                 let mut message =
@@ -125,7 +158,13 @@ impl Assembler {
                 // A later pause of a script arrives whole, here.
                 let mut on_delta = on_delta;
                 for block in message.content.take().unwrap_or_default() {
-                    self.open(&block, on_delta.as_deref_mut());
+                    self.open(&block);
+                    if let Some(on_delta) = &mut on_delta {
+                        Block::parse(block.get().to_owned())
+                            .ok()
+                            .and_then(Delta::whole)
+                            .map(on_delta);
+                    }
                 }
                 self.message = Some(*message);
             }
@@ -144,12 +183,7 @@ impl Assembler {
         Ok(())
     }
 
-    fn open(&mut self, block: &RawValue, on_delta: OnDelta) {
-        if let Some(on_delta) = on_delta
-            && let Ok(start) = serde_json::from_str::<BlockDelta>(block.get())
-        {
-            start.announce(on_delta);
-        }
+    fn open(&mut self, block: &RawValue) {
         self.kept_bytes += block.get().len() + size_of::<OpenBlock>();
         self.blocks.push(OpenBlock { start: block.get().to_owned(), ..OpenBlock::default() });
     }
@@ -189,7 +223,7 @@ impl BlockDelta<'_> {
 }
 
 /// Fragments stay escaped until the block closes, so a delta costs one copy.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct OpenBlock {
     start: String,
     text: String,
@@ -197,6 +231,7 @@ struct OpenBlock {
     input: String,
     citations: Vec<String>,
     replaced: Vec<(&'static str, String)>,
+    stopped: bool,
 }
 
 impl OpenBlock {
@@ -231,7 +266,7 @@ impl OpenBlock {
     }
 
     fn close(self, calls_will_run: bool) -> serde_json::Result<String> {
-        let Self { start, text, thinking, input, citations, replaced } = self;
+        let Self { start, text, thinking, input, citations, replaced, .. } = self;
         if text.is_empty()
             && thinking.is_empty()
             && input.is_empty()
@@ -254,7 +289,7 @@ impl OpenBlock {
                 Ok(_) => block.set("input", input),
                 // Never the starting `{}`: a tool with only optional arguments would run on it.
                 Err(_) if calls_will_run => {
-                    block.set("input", serde_json::json!({ "INVALID_JSON": input }).to_string())
+                    block.set("input", serde_json::json!({ INVALID_JSON: input }).to_string())
                 }
                 Err(_) => {}
             }

@@ -1,0 +1,79 @@
+//! The types with which an [`AgentBuilder`](super::AgentBuilder) knows, at compile time, what
+//! state its tools need and whether it has been given.
+
+use crate::tool::NoState;
+
+/// The builder has no state yet.
+#[derive(Debug)]
+pub enum Missing {}
+
+/// The builder has its state.
+#[derive(Debug)]
+pub enum Given {}
+
+/// Tools that need `Self` can share an agent with tools that need `Other`.
+#[diagnostic::on_unimplemented(
+    message = "these tools take the state `{Other}`, but the agent's other tools take `{Self}`",
+    label = "an agent has one state",
+    note = "list both in sets for one type that implements `Provides` for each part"
+)]
+pub trait Joins<Other: ?Sized> {
+    /// The state that serves both.
+    type State: ?Sized;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: ?Sized> Joins<T> for NoState {
+    type State = T;
+}
+
+#[diagnostic::do_not_recommend]
+impl<S> Joins<S> for S {
+    type State = S;
+}
+
+#[diagnostic::do_not_recommend]
+impl<S> Joins<NoState> for S {
+    type State = S;
+}
+
+/// Tools that need `Self` can run when the state is [`Missing`] or [`Given`], as `Supply` says.
+#[diagnostic::on_unimplemented(
+    message = "the agent's tools take the state `{Self}`, and none was given",
+    label = "add `.state(..)` before this"
+)]
+pub trait Supplied<Supply> {}
+
+#[diagnostic::do_not_recommend]
+impl Supplied<Missing> for NoState {}
+
+#[diagnostic::do_not_recommend]
+impl Supplied<Missing> for () {}
+
+#[diagnostic::do_not_recommend]
+impl<S> Supplied<Given> for S {}
+
+/// A value of the state `S`, or an `Arc` of one.
+#[diagnostic::on_unimplemented(
+    message = "the agent's tools take the state `{S}`, not `{Self}`",
+    label = "expected a `{S}` or an `Arc` of one",
+    note = "`.tools(..)` comes before `.state(..)`, and tools that take no state need none"
+)]
+pub trait IntoState<S: ?Sized> {
+    #[doc(hidden)]
+    fn into_state(self) -> std::sync::Arc<dyn std::any::Any + Send + Sync>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Send + Sync + 'static> IntoState<S> for S {
+    fn into_state(self) -> crate::tool::State {
+        std::sync::Arc::new(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Send + Sync + 'static> IntoState<S> for std::sync::Arc<S> {
+    fn into_state(self) -> crate::tool::State {
+        self
+    }
+}

@@ -1,0 +1,169 @@
+//! The future that users hold while a run is under way.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::mpsc;
+use std::task::{Context, Poll};
+
+use futures_core::Stream;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::driver::{AnswerFormat, Plan};
+use super::{Answer, BoxFuture, Checkpoint, Event, RunError};
+use crate::tool::strict_schema_for;
+
+/// A run of an [`Agent`](crate::Agent): a future that can be set up further before it is awaited.
+///
+/// Dropping it cancels the run. Its tasks are aborted, results that had come are kept in the
+/// conversation, and resuming runs no call twice.
+///
+/// ```no_run
+/// # async fn demo(agent: toolwright::Agent) -> Result<(), toolwright::RunError> {
+/// let answer = agent.run("Who is on call?").on_event(|event| eprintln!("{event:?}")).await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "a run does nothing until it is awaited"]
+pub struct Run<'a> {
+    plan: Option<Plan<'a>>,
+    running: Option<BoxFuture<'a, Result<Answer, RunError>>>,
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn new(plan: Plan<'a>) -> Self {
+        Self { plan: Some(plan), running: None }
+    }
+
+    /// Calls `listener` with each [`Event`]. It runs inside the loop, so it should not block.
+    pub fn on_event(self, listener: impl FnMut(&Event) + Send + 'a) -> Self {
+        self.planned(|plan| plan.observer.listeners.push(Box::new(listener)))
+    }
+
+    /// Saves the conversation at each step, in a [`FileStore`](crate::FileStore) or a store of
+    /// your own. Pass `&mut store` to keep it for the next run.
+    pub fn checkpoint(self, store: impl Checkpoint + 'a) -> Self {
+        self.planned(|plan| plan.store = Some(Box::new(store)))
+    }
+
+    /// Gives the events as a stream, which drives the run as it is read.
+    pub fn events(self) -> Events<'a> {
+        let (sender, queue) = mpsc::channel();
+        Events {
+            run: self.on_event(move |event| _ = sender.send(event.clone())),
+            queue,
+            outcome: None,
+        }
+    }
+
+    /// Holds the final answer to the schema of `T`, and decodes it. Use it again when resuming.
+    ///
+    /// ```no_run
+    /// # async fn demo(agent: toolwright::Agent) -> Result<(), toolwright::RunError> {
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Verdict {
+    ///     over_budget: Vec<String>,
+    /// }
+    ///
+    /// let verdict = agent.run("Who went over?").typed::<Verdict>().await?.into_value();
+    /// # Ok(()) }
+    /// ```
+    pub async fn typed<T: JsonSchema + DeserializeOwned>(self) -> Result<Answer<T>, RunError> {
+        let format = AnswerFormat {
+            schema: strict_schema_for::<T>(),
+            check: |text| serde_json::from_str::<T>(text).map(drop),
+        };
+        let Answer { text, summary, conversation, .. } =
+            self.planned(|plan| plan.format = Some(format)).await?;
+        match serde_json::from_str(&text) {
+            Ok(value) => Ok(Answer { text, value, summary, conversation }),
+            Err(error) => Err(RunError::new(
+                super::Reason::AnswerMismatch { text, error },
+                summary,
+                conversation,
+            )),
+        }
+    }
+
+    fn planned(mut self, change: impl FnOnce(&mut Plan<'a>)) -> Self {
+        self.plan.as_mut().map(change);
+        self
+    }
+}
+
+impl Future for Run<'_> {
+    type Output = Result<Answer, RunError>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
+        if let Some(plan) = self.plan.take() {
+            self.running = Some(Box::pin(plan.run()));
+        }
+        self.running.as_mut().map_or(Poll::Pending, |running| running.as_mut().poll(context))
+    }
+}
+
+/// The events of a [`Run`], as a [`Stream`]. The last is [`Event::Finished`]. Dropping it cancels
+/// the run.
+///
+/// ```no_run
+/// # async fn demo(agent: toolwright::Agent) -> Result<(), toolwright::RunError> {
+/// let mut events = agent.run("Who is on call?").events();
+/// while let Some(event) = events.next().await {
+///     println!("{event:?}");
+/// }
+/// let answer = events.finish().await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "a run does nothing until its events are read"]
+pub struct Events<'a> {
+    run: Run<'a>,
+    queue: mpsc::Receiver<Event>,
+    outcome: Option<Result<Answer, RunError>>,
+}
+
+impl Events<'_> {
+    /// The next event, or `None` once the run has ended.
+    pub async fn next(&mut self) -> Option<Event> {
+        std::future::poll_fn(|context| Pin::new(&mut *self).poll_next(context)).await
+    }
+
+    /// Runs to the end, passing over unread events, and gives the outcome.
+    pub async fn finish(self) -> Result<Answer, RunError> {
+        drop(self.queue);
+        match self.outcome {
+            Some(outcome) => outcome,
+            None => self.run.await,
+        }
+    }
+}
+
+impl Stream for Events<'_> {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Event>> {
+        if let Ok(event) = self.queue.try_recv() {
+            return Poll::Ready(Some(event));
+        }
+        // Only polling the run makes events, so its waker is the only one needed.
+        if self.outcome.is_none()
+            && let Poll::Ready(outcome) = Pin::new(&mut self.run).poll(context)
+        {
+            self.outcome = Some(outcome);
+        }
+        match self.queue.try_recv() {
+            Err(_) if self.outcome.is_none() => Poll::Pending,
+            event => Poll::Ready(event.ok()),
+        }
+    }
+}
+
+impl fmt::Debug for Run<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Run").field("started", &self.plan.is_none()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Events<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Events").field("ended", &self.outcome.is_some()).finish_non_exhaustive()
+    }
+}
