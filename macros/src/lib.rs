@@ -1,1 +1,67 @@
 //! The macros of Toolwright. Use them through the `toolwright` crate.
+//!
+//! They deal in syntax only, one stage a file: `options` and `parameter` parse, `model` joins the parts, `validate`
+//! holds the rules, and `expand` writes a few lines that call the runtime. `list` is `tools![]`.
+
+mod errors;
+mod expand;
+mod function;
+mod list;
+mod model;
+mod options;
+mod parameter;
+mod reserved;
+mod validate;
+
+use proc_macro::TokenStream;
+use quote::{ToTokens, quote};
+
+use crate::errors::Errors;
+use crate::function::Function;
+use crate::model::Tool;
+
+// Documented where `toolwright` re-exports it.
+#[expect(missing_docs)]
+#[proc_macro_attribute]
+pub fn tool(options: TokenStream, item: TokenStream) -> TokenStream {
+    let mut function = match syn::parse::<Function>(item.clone()) {
+        Ok(function) => function,
+        Err(error) => return TokenStream::from_iter([item, error.into_compile_error().into()]),
+    };
+    let mut errors = Errors::default();
+    let tool = Tool::new(options.into(), &mut function, &mut errors);
+    validate::tool(&tool, &function, &mut errors);
+
+    // The function is emitted whatever went wrong, so that its callers and the editor keep working.
+    let mut tokens = function.to_token_stream();
+    tokens.extend(match errors.finish() {
+        Ok(()) => expand::tool(&tool, &function),
+        Err(error) => {
+            [error.into_compile_error(), expand::stand_in(&tool, &function)].into_iter().collect()
+        }
+    });
+    tokens.into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn tools(input: TokenStream) -> TokenStream {
+    syn::parse_macro_input!(input as list::List).tools().into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn force(input: TokenStream) -> TokenStream {
+    syn::parse_macro_input!(input as list::List).force().into()
+}
+
+/// The `(for every tool, for programmatic tools)` tables of reserved names, for tools made at run time.
+#[doc(hidden)]
+#[proc_macro]
+pub fn reserved_names(_: TokenStream) -> TokenStream {
+    let [always, in_python] = [reserved::ALWAYS, reserved::IN_PYTHON].map(|table| {
+        let rows = table.iter().map(|(what, names)| quote!((#what, #names)));
+        quote!(&[#(#rows),*])
+    });
+    quote!((#always, #in_python)).into()
+}

@@ -9,9 +9,11 @@ pub mod testing;
 mod tool;
 
 // Defining tools
+#[doc(hidden)]
+pub use tool::generated as __private;
 pub use tool::{
-    ArgumentError, CallContext, Caller, Content, DefinitionError, Document, Failure, Image,
-    NoState, Output, Provides, RuntimeTool, Tools,
+    ArgumentError, CallContext, Caller, Content, DefinitionError, Document, Failure, ForcedTool, Image, Invoker,
+    NoState, Output, Provides, RuntimeTool, Tools, tool,
 };
 pub use {schemars, serde, serde_json};
 

@@ -1,91 +1,29 @@
-//! One tool, from its draft to the checked definition that the loop offers and calls.
+//! A checked tool, which the loop offers and calls.
 
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{ArgumentError, CallContext, DefinitionError, Failure, Output, State};
+use super::arguments::Decoder;
+use super::schema::{self, Complexity};
+use super::{ArgumentError, CallContext, Failure, Output, State, notation};
 
+/// The work of one call.
 pub type ToolFuture = Pin<Box<dyn Future<Output = Result<Output, Failure>> + Send>>;
 
 pub(super) type Handler = Arc<
     dyn Fn(&Decoder, &State, &str, CallContext) -> Result<ToolFuture, ArgumentError> + Send + Sync,
 >;
 
-pub(super) struct Decoder;
-
-impl Decoder {
-    pub fn to_value(&self, text: &str) -> Result<Value, ArgumentError> {
-        serde_json::from_str(text).map_err(|error| ArgumentError(error.to_string()))
-    }
-}
-
-#[derive(Clone)]
-pub enum Returns {
-    Text,
-    Json(Option<Value>),
-}
-
-#[derive(Clone, Default)]
-pub struct Options {
-    pub direct: bool,
-    pub programmatic: bool,
-    pub strict: bool,
-    pub defer_loading: bool,
-    pub approval: bool,
-    pub idempotent: bool,
-    pub timeout: Option<Duration>,
-    pub concurrency: Option<usize>,
-    pub output: Option<String>,
-    pub examples: Vec<Value>,
-}
-
-#[derive(Clone)]
-pub struct Draft {
-    pub(super) name: String,
-    pub(super) docs: String,
-    pub(super) options: Options,
-    pub(super) schema: Value,
-    pub(super) returns: Returns,
-    handler: Handler,
-}
-
-impl Draft {
-    pub(super) fn new(name: String, docs: String, schema: Value, handler: Handler) -> Self {
-        Self { name, docs, options: Options::default(), schema, returns: Returns::Text, handler }
-    }
-
-    pub(super) fn finish(self) -> Result<Tool, DefinitionError> {
-        let Options {
-            direct,
-            programmatic,
-            defer_loading,
-            approval,
-            idempotent,
-            timeout,
-            concurrency,
-            ..
-        } = self.options;
-        Ok(Tool {
-            name: self.name.clone(),
-            direct: direct || !programmatic,
-            programmatic,
-            defer_loading,
-            approval,
-            idempotent,
-            timeout,
-            concurrency,
-            draft: self,
-        })
-    }
-}
-
+/// To whom a definition offers its tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Offer {
+    /// To the callers that it declared.
     AsDeclared,
+    /// To the model itself, whatever it declared.
     Direct,
 }
 
@@ -98,45 +36,83 @@ pub(crate) struct Tool {
     pub idempotent: bool,
     pub timeout: Option<Duration>,
     pub concurrency: Option<usize>,
-    draft: Draft,
+    pub(super) description: String,
+    pub(super) input_schema: Value,
+    pub(super) output_schema: Option<Value>,
+    pub(super) examples: Vec<Value>,
+    /// For a strict tool, what it takes from the request's allowance.
+    pub(super) strict: Option<Complexity>,
+    pub(super) decoder: Decoder,
+    pub(super) handler: Handler,
 }
 
 impl Tool {
+    /// The entry of the API's `tools` array, with the same bytes in every process.
     pub fn definition(&self, offer: Offer) -> String {
-        let mut entry = json!({"name": self.name, "description": self.description(), "input_schema": self.input_schema()});
+        let mut json = format!(
+            r#"{{"name":"{}","description":{},"input_schema":{}"#,
+            self.name,
+            Value::from(self.description()),
+            schema::canonical(self.input_schema())
+        );
         if self.programmatic && offer == Offer::AsDeclared {
-            entry["allowed_callers"] =
-                ["direct", "code_execution_20260120"][usize::from(!self.direct)..].into();
+            let direct = if self.direct { r#""direct","# } else { "" };
+            json += &format!(r#","allowed_callers":[{direct}"code_execution_20260120"]"#);
         }
-        entry.to_string()
+        if self.strict.is_some() {
+            json += r#","strict":true"#;
+        }
+        if self.defer_loading {
+            json += r#","defer_loading":true"#;
+        }
+        if !self.examples.is_empty() {
+            json += &format!(
+                r#","input_examples":{}"#,
+                schema::canonical(&self.examples.clone().into())
+            );
+        }
+        json + "}"
     }
 
+    /// A Python stub whose docstring has the description, the output format and the type of each argument.
+    #[cfg_attr(not(feature = "local"), allow(dead_code))]
     pub fn python_signature(&self) -> String {
-        format!("async def {}(args: dict) -> str: ...", self.name)
+        let mut docs =
+            format!("{}\n\nargs: {}", self.description, notation::of_input(&self.input_schema));
+        for example in &self.examples {
+            docs += &format!("\nExample: {}", schema::canonical(example));
+        }
+        let docs = docs.replace('\\', r"\\").replace(r#"""""#, r#"\"\"\""#).replace('\n', "\n    ");
+        format!(
+            "async def {}(args: dict) -> str:\n    \"\"\"{}\n    \"\"\"",
+            self.name,
+            docs.replace("\n    \n", "\n\n")
+        )
     }
 
+    /// What the tool does, and the format of what it returns.
     pub fn description(&self) -> &str {
-        &self.draft.docs
+        &self.description
     }
 
     pub fn input_schema(&self) -> &Value {
-        &self.draft.schema
+        &self.input_schema
     }
 
+    /// The schema of the result, if it is JSON of a known shape.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
     pub fn output_schema(&self) -> Option<&Value> {
-        match &self.draft.returns {
-            Returns::Json(schema) => schema.as_ref(),
-            Returns::Text => None,
-        }
+        self.output_schema.as_ref()
     }
 
+    /// Decodes the arguments now. The tool's body starts when the future is first polled.
     pub fn call(
         &self,
         state: &State,
         arguments: &str,
         context: CallContext,
     ) -> Result<ToolFuture, ArgumentError> {
-        (self.draft.handler)(&Decoder, state, arguments, context)
+        (self.handler)(&self.decoder, state, arguments, context)
     }
 }
 
@@ -144,8 +120,4 @@ impl fmt::Debug for Tool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)
     }
-}
-
-pub(crate) fn strict_schema_for<T: schemars::JsonSchema>() -> Result<Value, DefinitionError> {
-    Ok(schemars::schema_for!(T).into())
 }

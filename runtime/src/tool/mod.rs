@@ -1,17 +1,32 @@
 //! Tools: their definitions, schemas, arguments and results. Nothing here knows HTTP.
+//!
+//! `#[tool]` (through `generated`) and `RuntimeTool` each make a `Draft`. Finishing a draft checks it against the API's
+//! rules (`schema`), writes its output format (`notation`) and prepares its decoder (`arguments`), which gives a `Tool`.
 
+mod arguments;
 mod content;
 mod context;
 mod definition;
+mod draft;
 mod error;
+pub mod generated;
+mod invoker;
+mod macros;
+mod name;
+mod notation;
 mod runtime_tool;
+mod schema;
 mod set;
 
 pub use content::{Content, Document, Image, Output};
 pub(crate) use context::State;
 pub use context::{CallContext, Caller, Provides};
-pub(crate) use definition::{Offer, Tool, ToolFuture, strict_schema_for};
+pub(crate) use definition::{Offer, Tool, ToolFuture};
 pub use error::{ArgumentError, DefinitionError, Failure};
+pub use invoker::Invoker;
+pub use macros::{ForcedTool, tool};
+pub(crate) use name::check_name;
 pub use runtime_tool::RuntimeTool;
+pub(crate) use schema::strict_schema_for;
 pub(crate) use set::check_together;
 pub use set::{NoState, Tools};

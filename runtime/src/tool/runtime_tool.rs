@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::definition::{Draft, Handler, Returns};
+use super::definition::Handler;
+use super::draft::{Draft, Input, Options, Returns};
 use super::{CallContext, Failure, Output};
 
 /// A tool made from a JSON Schema and a closure. Its options are those of [`#[tool]`](macro@crate::tool).
@@ -52,7 +53,15 @@ impl RuntimeTool {
                 result.map(Into::into)
             }))
         });
-        Self(Draft::new(name.into(), description.into(), schema, handler))
+        Self(Draft {
+            name: name.into(),
+            docs: description.into(),
+            options: Options::default(),
+            input: Input::Given(schema),
+            returns: Returns::Unspecified,
+            can_fail: true,
+            handler,
+        })
     }
 
     /// Scripts call it, and the model itself does not unless [`direct`](Self::direct) is set too.

@@ -5,16 +5,16 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
-use super::definition::Draft;
+use super::generated::Declare;
+use super::schema::Complexity;
 use super::{DefinitionError, Offer, RuntimeTool, Tool};
+
+const MAX_DEFERRED: usize = 10_000;
 
 /// The state of a set whose tools take none: `Tools` is `Tools<NoState>`.
 // Unsized, so that code for `S: Sized` and code for `NoState` never overlap.
 #[derive(Debug)]
 pub struct NoState(#[expect(dead_code)] [()]);
-
-/// What `#[tool]` generates for each function. The parameter only lets the compiler check the state.
-pub type Declare<S> = fn(PhantomData<S>) -> Result<Draft, DefinitionError>;
 
 type Rendered = Result<Vec<Arc<Tool>>, DefinitionError>;
 
@@ -36,8 +36,7 @@ type Rendered = Result<Vec<Arc<Tool>>, DefinitionError>;
 /// # Ok::<(), toolwright::DefinitionError>(())
 /// ```
 pub struct Tools<S: ?Sized = NoState> {
-    /// Type-erased on the way in, so that a set in a `static` does not ask for `S: 'static`.
-    declared: &'static [fn() -> Result<Draft, DefinitionError>],
+    declared: &'static [Declare],
     added: Vec<Result<Arc<Tool>, DefinitionError>>,
     rendered: OnceLock<Rendered>,
     state: PhantomData<fn(&S)>,
@@ -46,7 +45,11 @@ pub struct Tools<S: ?Sized = NoState> {
 impl<S: ?Sized> Tools<S> {
     /// An empty set.
     pub const fn new() -> Self {
-        Self { declared: &[], added: Vec::new(), rendered: OnceLock::new(), state: PhantomData }
+        Self::declared(&[])
+    }
+
+    pub(super) const fn declared(declared: &'static [Declare]) -> Self {
+        Self { declared, added: Vec::new(), rendered: OnceLock::new(), state: PhantomData }
     }
 
     /// These tools, and then those of `other`.
@@ -85,7 +88,7 @@ impl<S: ?Sized> Tools<S> {
     /// Each tool, rendered once and checked by itself.
     pub(crate) fn render(&self) -> Rendered {
         let render = || {
-            let declared = self.declared.iter().map(|declare| declare()?.finish().map(Arc::new));
+            let declared = self.declared.iter().map(|declare| declare()?.finish());
             declared.chain(self.added.iter().cloned()).collect()
         };
         self.rendered.get_or_init(render).clone()
@@ -106,7 +109,7 @@ impl Tools {
 
 impl<S: ?Sized> Extend<RuntimeTool> for Tools<S> {
     fn extend<I: IntoIterator<Item = RuntimeTool>>(&mut self, tools: I) {
-        self.added.extend(tools.into_iter().map(|tool| tool.0.finish().map(Arc::new)));
+        self.added.extend(tools.into_iter().map(|tool| tool.0.finish()));
         self.rendered.take();
     }
 }
@@ -148,5 +151,11 @@ pub(crate) fn check_together(tools: &[Arc<Tool>]) -> Result<(), DefinitionError>
             "two tools have this name; leave one out, or give it another with `name = \"...\"`";
         return Err(DefinitionError::new(Some(&second.name), problem));
     }
-    Ok(())
+    if let Some(extra) = tools.iter().filter(|tool| tool.defer_loading).nth(MAX_DEFERRED) {
+        let problem =
+            format!("the API allows {MAX_DEFERRED} tools with `defer_loading`; offer fewer");
+        return Err(DefinitionError::new(Some(&extra.name), problem));
+    }
+    let strict = tools.iter().filter_map(|tool| Some((tool.name.as_str(), tool.strict?)));
+    Complexity::check_total(strict).map_err(|problem| DefinitionError::new(None, problem))
 }

@@ -64,3 +64,9 @@ impl Options {
         }
     }
 }
+
+impl From<crate::ForcedTool> for ToolChoice {
+    fn from(tool: crate::ForcedTool) -> Self {
+        Self::Tool(tool.name().into())
+    }
+}

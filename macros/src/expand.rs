@@ -1,0 +1,240 @@
+//! Writes the code for one tool: a constant with what the compiler knows, and a function that declares the rest.
+//!
+//! ```text
+//! struct add {}                       // shares the function's name, so `use` brings both
+//! impl add {
+//!     const __TOOL: Spec = Spec { name: "add", .. };
+//!     const fn __tool<S>(_: PhantomData<S>) -> Declare {
+//!         || Builder::new(&Self::__TOOL).argument::<u32>().returns::<u32, _>(plan).run(|call, plan, ((), a)| ..)
+//!     }
+//! }
+//! ```
+//!
+//! Each of the user's types meets its bound on its own tokens, so that one mistake gives one error.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::ReturnType;
+use syn::spanned::Spanned;
+
+use crate::function::Function;
+use crate::model::Tool;
+use crate::options::json_thunk;
+use crate::parameter::{Argument, Parameter, Passing};
+
+pub fn tool(tool: &Tool, function: &Function) -> TokenStream {
+    let private = private_module(tool);
+    let states = tool.parameters.iter().filter_map(|parameter| match parameter {
+        Parameter::Receiver => Some(quote!(__S: #private::StateFor<Self>, Self: 'static,)),
+        Parameter::State(part) => Some(quote!(__S: #private::StateFor<#part>,)),
+        _ => None,
+    });
+    items(
+        tool,
+        function,
+        &spec_fields(tool, &private),
+        &states.collect(),
+        &declaration(tool, function, &private),
+    )
+}
+
+/// Takes the place of a tool that has an error, so that listing it adds no second one.
+pub fn stand_in(tool: &Tool, function: &Function) -> TokenStream {
+    // Outside a method, `Self` means that this sits in an `impl` block, where a struct cannot.
+    if !tool.is_method() && function.signature.to_token_stream().to_string().contains("Self") {
+        return TokenStream::new();
+    }
+    items(tool, function, &TokenStream::new(), &TokenStream::new(), &quote!(::core::unreachable!()))
+}
+
+/// The names of a tool's constant and function. A method's share an `impl` block with its neighbours'.
+pub fn item_names(method: Option<&Ident>, span: Span) -> [Ident; 2] {
+    ["__TOOL", "__tool"].map(|prefix| match method {
+        Some(method) => format_ident!("{prefix}_{}", method, span = span),
+        None => Ident::new(prefix, span),
+    })
+}
+
+fn private_module(tool: &Tool) -> TokenStream {
+    tool.options
+        .krate
+        .as_ref()
+        .map_or_else(|| quote!(::toolwright::__private), |path| quote!(#path::__private))
+}
+
+fn items(
+    tool: &Tool,
+    function: &Function,
+    fields: &TokenStream,
+    bounds: &TokenStream,
+    body: &TokenStream,
+) -> TokenStream {
+    let (private, visibility, ident) =
+        (private_module(tool), &function.visibility, &function.signature.ident);
+    let [spec, declare] = item_names(tool.is_method().then_some(ident), Span::call_site());
+    let name = &tool.name;
+    let mut hasher = DefaultHasher::new();
+    name.value().hash(&mut hasher);
+    let hash = hasher.finish();
+
+    let members = quote! {
+        #[doc(hidden)]
+        #visibility const #spec: #private::Spec =
+            #private::Spec { name: #name, hash: #hash, #fields ..#private::Spec::PLAIN };
+        #[doc(hidden)]
+        #visibility const fn #declare<__S: ?::core::marker::Sized + 'static>(
+            _: ::core::marker::PhantomData<__S>,
+        ) -> #private::Declare where #bounds {
+            || { #body }
+        }
+    };
+    if tool.is_method() {
+        return members;
+    }
+    // As the macro's own token, the struct's name draws no lints on the user.
+    let mut carrier = ident.clone();
+    carrier.set_span(Span::call_site().located_at(ident.span()));
+    quote! {
+        #[doc(hidden)]
+        #visibility struct #carrier {}
+        impl #carrier { #members }
+    }
+}
+
+fn spec_fields(tool: &Tool, private: &TokenStream) -> TokenStream {
+    let (options, docs) = (&tool.options, &tool.docs);
+    let flags = options.flags.iter().map(|flag| Ident::new(&flag.to_string(), Span::call_site()));
+    let arguments = tool.arguments().map(|argument| argument_spec(argument, private));
+    let mut fields = quote!(docs: &[#(#docs),*], arguments: &[#(#arguments),*], #(#flags: true,)*);
+    fields.extend(optional_field("output", options.output.as_ref()));
+    fields.extend(optional_field("timeout", options.timeout.as_ref()));
+    fields.extend(optional_field("concurrency", options.concurrency.as_ref()));
+    if !options.examples.is_empty() {
+        let examples = options.examples.iter().map(|example| json_thunk(example, private));
+        fields.extend(quote!(examples: &[#(#examples),*],));
+    }
+    fields
+}
+
+fn argument_spec(argument: &Argument, private: &TokenStream) -> TokenStream {
+    let docs = &argument.docs;
+    let mut fields = argument.name.as_ref().map(|name| quote!(name: #name,)).unwrap_or_default();
+    if !docs.is_empty() {
+        fields.extend(quote!(docs: &[#(#docs),*],));
+    }
+    let default = argument.default.as_ref().map(|value| {
+        let decoded = decoded_type(argument, private);
+        json_thunk(
+            &value
+                .clone()
+                .unwrap_or_else(|| quote!(<#decoded as ::core::default::Default>::default())),
+            private,
+        )
+    });
+    fields.extend(optional_field("default", default));
+    fields.extend(optional_field("pattern", argument.pattern.as_ref()));
+    for (kind, end, value) in &argument.bounds {
+        fields.extend(optional_field(&format!("{kind}_{end}"), Some(json_thunk(value, private))));
+    }
+    quote!(#private::ArgumentSpec { #fields ..#private::ArgumentSpec::PLAIN })
+}
+
+fn optional_field(name: &str, value: Option<impl ToTokens>) -> Option<TokenStream> {
+    let name = Ident::new(name, Span::call_site());
+    value.map(|value| quote!(#name: ::core::option::Option::Some(#value),))
+}
+
+fn declaration(tool: &Tool, function: &Function, private: &TokenStream) -> TokenStream {
+    let ident = &function.signature.ident;
+    let [spec, _] = item_names(tool.is_method().then_some(ident), Span::call_site());
+    let returned = match &function.signature.output {
+        ReturnType::Default => quote_spanned!(ident.span()=> ()),
+        ReturnType::Type(_, ty) => infer_lifetimes(ty.to_token_stream()),
+    };
+    let (programmatic, described) =
+        (tool.options.flag("programmatic").is_some(), tool.options.output.is_some());
+    let decoded = tool.arguments().map(|argument| decoded_type(argument, private));
+    let (pattern, values) = bindings(tool);
+
+    let callee = if tool.is_method() { quote!(Self::#ident) } else { quote!(#ident) };
+    let awaited = function.signature.asyncness.map(|_| quote!(.await));
+    let result = quote!(<#returned as #private::Returnable<_>>::send(#callee(#(#values),*) #awaited, __plan));
+    let future = if awaited.is_some() {
+        // A future that is not `Send` is reported at the function's name.
+        let boxed = private.clone().into_iter().map(|token| located_at(token, ident.span()));
+        let span = Span::call_site().located_at(ident.span());
+        quote_spanned!(span=> #(#boxed)*::Box::pin(async move { let __call = &__call; #result }))
+    } else {
+        quote!(__call.on_blocking_thread(#private::Box::new(move |__call| #result)))
+    };
+    quote! {
+        #private::Builder::new(&Self::#spec)
+            #(.argument::<#decoded>())*
+            .returns::<#returned, _>(#private::probe::<#returned, #programmatic, #described>().outcome().payload().fault())
+            .run(|__call, __plan, #pattern| #future)
+    }
+}
+
+/// The pattern that binds the decoded arguments, and the expression for each parameter.
+fn bindings(tool: &Tool) -> (TokenStream, Vec<TokenStream>) {
+    let mut pattern = quote!(());
+    let values = tool.parameters.iter().enumerate().map(|(index, parameter)| match parameter {
+        Parameter::Receiver => quote!(__call.state::<__S, Self>()),
+        Parameter::State(part) => quote!(__call.state::<__S, #part>()),
+        Parameter::Context(ty) => {
+            let ty = infer_lifetimes(ty.to_token_stream());
+            quote!(__call.context::<#ty>())
+        }
+        Parameter::Argument(argument) => {
+            let value = format_ident!("__argument{index}");
+            pattern = quote!((#pattern, #value));
+            match argument.passing {
+                Passing::Owned(_) => quote!(#value),
+                Passing::Borrowed(_) => quote!(&*#value),
+                Passing::OptionallyBorrowed(_) => quote!(#value.as_deref()),
+            }
+        }
+    });
+    let values = values.collect();
+    (pattern, values)
+}
+
+fn decoded_type(argument: &Argument, private: &TokenStream) -> TokenStream {
+    let target = infer_lifetimes(argument.passing.target().to_token_stream());
+    let wrapper = match argument.passing {
+        Passing::Owned(_) => return target,
+        Passing::Borrowed(_) => quote!(#private::Box),
+        Passing::OptionallyBorrowed(_) => quote!(#private::OptionalBox),
+    };
+    let span = argument.syntax.ty.span();
+    let wrapper = wrapper.into_iter().map(|token| located_at(token, span));
+    quote_spanned!(span=> #(#wrapper)*<#target>)
+}
+
+fn located_at(mut token: TokenTree, span: Span) -> TokenTree {
+    token.set_span(token.span().located_at(span));
+    token
+}
+
+/// Turns each `'a` into `'_`, as the function's own lifetimes are out of scope here.
+fn infer_lifetimes(tokens: TokenStream) -> TokenStream {
+    let mut after_quote = false;
+    let infer = |token: TokenTree| {
+        let in_lifetime = after_quote;
+        after_quote = matches!(&token, TokenTree::Punct(punct) if punct.as_char() == '\'');
+        match token {
+            TokenTree::Ident(name) if in_lifetime && name != "static" => {
+                Ident::new("_", name.span()).into()
+            }
+            TokenTree::Group(group) => {
+                let mut inferred = Group::new(group.delimiter(), infer_lifetimes(group.stream()));
+                inferred.set_span(group.span());
+                inferred.into()
+            }
+            other => other,
+        }
+    };
+    tokens.into_iter().map(infer).collect()
+}

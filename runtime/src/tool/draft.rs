@@ -1,0 +1,169 @@
+//! A tool as it was declared, and the checks that turn it into one that the API accepts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::arguments::{Decoder, Parameter, Shape};
+use super::definition::Handler;
+use super::{CallContext, Caller, DefinitionError, State, Tool, check_name, notation, schema};
+
+/// What a tool sends back.
+#[derive(Clone)]
+pub enum Returns {
+    /// Text, as it is.
+    Text,
+    /// JSON, with its schema if that is known.
+    Json(Option<Value>),
+    /// Content blocks, or whatever a closure gives.
+    Unspecified,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Options {
+    pub direct: bool,
+    pub programmatic: bool,
+    pub strict: bool,
+    pub defer_loading: bool,
+    pub approval: bool,
+    pub idempotent: bool,
+    pub timeout: Option<Duration>,
+    pub concurrency: Option<usize>,
+    pub output: Option<String>,
+    pub examples: Vec<Value>,
+}
+
+/// Where the input schema comes from.
+#[derive(Clone)]
+pub(super) enum Input {
+    /// Written by someone else, and so sent as it is.
+    Given(Value),
+    /// Derived from a function's parameters, or from its one `#[input]` if there are none.
+    Derived(Value, Option<Vec<Parameter>>),
+}
+
+/// A tool that has not been checked yet.
+#[derive(Clone)]
+pub struct Draft {
+    pub(super) name: String,
+    pub(super) docs: String,
+    pub(super) options: Options,
+    pub(super) input: Input,
+    pub(super) returns: Returns,
+    pub(super) can_fail: bool,
+    pub(super) handler: Handler,
+}
+
+impl Draft {
+    pub(super) fn finish(self) -> Result<Arc<Tool>, DefinitionError> {
+        let name = self.name.clone();
+        self.into_tool().map(Arc::new).map_err(|problem| DefinitionError::new(Some(&name), problem))
+    }
+
+    fn into_tool(self) -> Result<Tool, String> {
+        self.check_options()?;
+        let description = self.description();
+        let Self { name, options, input, returns, handler, .. } = self;
+
+        // Calls are checked against the full schema. The model may be shown less of it.
+        let (mut input_schema, parameters, is_derived) = match input {
+            Input::Given(schema) => (schema, None, false),
+            Input::Derived(schema, parameters) => (schema, parameters, true),
+        };
+        schema::make_root(&mut input_schema)?;
+        let shape = Shape::compile(&input_schema)?;
+        if let Some(problem) = shape.unsupported_pattern().filter(|_| is_derived) {
+            return Err(problem.into());
+        }
+        if let Some(field) = shape.recursive_field().filter(|_| options.programmatic) {
+            return Err(format!(
+                "`{field}` is recursive, which the API refuses in a tool that scripts call; \
+                 flatten it into a list, or make the tool direct"
+            ));
+        }
+        if is_derived {
+            schema::remove_noise(&mut input_schema);
+            schema::hide_optional_nulls(&mut input_schema);
+        }
+        let strict = options.strict.then(|| schema::make_strict(&mut input_schema)).transpose()?;
+        input_schema.sort_all_objects();
+
+        let tool = Tool {
+            name,
+            direct: options.direct || !options.programmatic,
+            programmatic: options.programmatic,
+            defer_loading: options.defer_loading,
+            approval: options.approval,
+            idempotent: options.idempotent,
+            timeout: options.timeout,
+            concurrency: options.concurrency,
+            description,
+            input_schema,
+            output_schema: if let Returns::Json(schema) = returns { schema } else { None },
+            examples: options.examples,
+            strict,
+            decoder: Decoder::new(shape, parameters)?,
+            handler,
+        };
+        check_examples(&tool)?;
+        Ok(tool)
+    }
+
+    fn check_options(&self) -> Result<(), String> {
+        let options = &self.options;
+        check_name(&self.name, options.programmatic)
+            .map_err(|problem| problem + "; give it another name")?;
+        let problem = if self.docs.trim().is_empty() {
+            "its description is empty; say what the tool does"
+        } else if options.strict && options.programmatic {
+            "the API refuses `strict` on a tool that scripts call; remove `strict` or `programmatic`"
+        } else if options.concurrency == Some(0) {
+            "with a concurrency of 0 no call could ever run; allow 1 or more"
+        } else if options.timeout == Some(Duration::ZERO) {
+            "with a timeout of zero no call could ever finish; allow more time"
+        } else {
+            return Ok(());
+        };
+        Err(problem.into())
+    }
+
+    /// The API has no field for an output format, so it goes at the end of the description.
+    fn description(&self) -> String {
+        let format = match (&self.returns, &self.options.output) {
+            (Returns::Json(_), Some(words)) => format!("Returns JSON text: {words}"),
+            (Returns::Text | Returns::Unspecified, Some(words)) => format!("Returns: {words}"),
+            (Returns::Json(Some(schema)), None) => {
+                format!("Returns JSON text: {}", notation::of_output(schema))
+            }
+            (Returns::Json(None), None) => "Returns JSON text.".into(),
+            (Returns::Text, None) => "Returns plain text.".into(),
+            (Returns::Unspecified, None) => String::new(),
+        };
+        // Any call from a script can fail, if only on its arguments, and the script may get that as a string.
+        let can_fail = self.can_fail || self.options.programmatic;
+        let failure =
+            if can_fail { "A failure gives text that starts with \"Error: \"." } else { "" };
+        format!("{}\n\n{}", self.docs.trim(), format!("{format}\n{failure}").trim())
+            .trim_end()
+            .into()
+    }
+}
+
+/// An example that does not fit the schema is a 400, and one that does not decode teaches a mistake.
+fn check_examples(tool: &Tool) -> Result<(), String> {
+    if tool.examples.is_empty() {
+        return Ok(());
+    }
+    let (advertised, no_state): (_, State) = (Shape::compile(&tool.input_schema)?, Arc::new(()));
+    for (example, number) in tool.examples.iter().zip(1..) {
+        // The future is dropped unpolled, so the tool does not run and needs no state.
+        let decode = |()| {
+            tool.call(&no_state, &example.to_string(), CallContext::standalone("", Caller::Direct))
+        };
+        if let Err(error) = advertised.check_exactly(example).and_then(decode) {
+            return Err(format!("example {number} does not fit: {error}"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! Collects a function's types, one call for each, and joins them to its body.
+
+use std::sync::Arc;
+
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::de::{DeserializeOwned, Error as _};
+
+use super::call::Call;
+use super::derive::{ArgumentType, ReturnType, Signature};
+use super::{Returnable, Spec};
+use crate::tool::draft::Draft;
+use crate::tool::{DefinitionError, ToolFuture};
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a tool's argument",
+    label = "needs `Deserialize` and `JsonSchema`",
+    note = "derive `serde::Deserialize` and `schemars::JsonSchema` for it; the latter must come from schemars 1, which is also `toolwright::schemars`",
+    note = "if the model does not supply it, mark the parameter `#[state]` or `#[context]`"
+)]
+pub trait Argument: Sized {
+    const TYPE: ArgumentType;
+    const READ: Read<Self>;
+}
+
+/// Decodes the value at the start of a text, and says how long it was.
+type Read<T> = fn(&str, &mut Option<T>) -> serde_json::Result<usize>;
+
+#[diagnostic::do_not_recommend]
+impl<T: DeserializeOwned + JsonSchema> Argument for T {
+    const TYPE: ArgumentType = ArgumentType {
+        derive: SchemaGenerator::subschema_for::<T>,
+        try_read: |text| Self::READ(text, &mut None),
+    };
+
+    const READ: Read<T> = |text, slot| {
+        let mut values = serde_json::Deserializer::from_str(text).into_iter();
+        let Some(value) = values.next() else { return Err(serde_json::Error::custom("no value")) };
+        *slot = Some(value?);
+        Ok(values.byte_offset())
+    };
+}
+
+/// The readers of a function's arguments, nested as `(((), first), second)`.
+///
+/// They are values and not bounds, so that a type without the traits is reported only once.
+pub trait Readers: Send + Sync + 'static {
+    const COUNT: usize;
+    type Slots: Default;
+    type Values;
+
+    fn fill(&self, slots: &mut Self::Slots, index: usize, text: &str) -> serde_json::Result<usize>;
+    fn values(slots: Self::Slots) -> Self::Values;
+}
+
+impl Readers for () {
+    const COUNT: usize = 0;
+    type Slots = ();
+    type Values = ();
+
+    fn fill(&self, (): &mut (), _: usize, _: &str) -> serde_json::Result<usize> {
+        unreachable!("the decoder has an index for each argument and no more")
+    }
+
+    fn values((): ()) {}
+}
+
+impl<Earlier: Readers, T: 'static> Readers for (Earlier, Read<T>) {
+    const COUNT: usize = Earlier::COUNT + 1;
+    type Slots = (Earlier::Slots, Option<T>);
+    type Values = (Earlier::Values, T);
+
+    fn fill(&self, slots: &mut Self::Slots, index: usize, text: &str) -> serde_json::Result<usize> {
+        if index == Earlier::COUNT {
+            self.1(text, &mut slots.1)
+        } else {
+            self.0.fill(&mut slots.0, index, text)
+        }
+    }
+
+    fn values((earlier, last): Self::Slots) -> Self::Values {
+        (Earlier::values(earlier), last.expect("the decoder fills every argument or fails"))
+    }
+}
+
+pub struct Builder<R, Plan = ()> {
+    signature: Signature,
+    readers: R,
+    plan: Plan,
+}
+
+impl Builder<()> {
+    pub fn new(spec: &'static Spec) -> Self {
+        Self { signature: Signature::new(spec), readers: (), plan: () }
+    }
+}
+
+impl<R> Builder<R> {
+    pub fn argument<T: Argument>(self) -> Builder<(R, Read<T>)> {
+        Builder {
+            signature: self.signature.with_argument(T::TYPE),
+            readers: (self.readers, T::READ),
+            plan: (),
+        }
+    }
+
+    pub fn returns<T: Returnable<Plan>, Plan>(self, plan: Plan) -> Builder<R, Plan> {
+        let returned: fn() -> ReturnType = T::describe;
+        Builder { signature: self.signature.with_return(returned), readers: self.readers, plan }
+    }
+}
+
+impl<R: Readers, Plan: Copy + Send + Sync + 'static> Builder<R, Plan> {
+    pub fn run(
+        self,
+        body: fn(Call, Plan, R::Values) -> ToolFuture,
+    ) -> Result<Draft, DefinitionError> {
+        let Self { signature, readers, plan } = self;
+        signature.into_draft(Arc::new(move |decoder, state, text, context| {
+            let mut slots = R::Slots::default();
+            decoder.decode(text, &mut |index, text| readers.fill(&mut slots, index, text))?;
+            Ok(body(Call { state: state.clone(), context }, plan, R::values(slots)))
+        }))
+    }
+}

@@ -1,0 +1,42 @@
+//! What the macros' output calls. It is `toolwright::__private`, and no part of the public API.
+//!
+//! A tool's own code is kept to a few lines, for quick builds and short errors. What is generic here is generic in
+//! the types of a signature, so tools with the same types share it.
+#![allow(missing_docs)]
+
+mod builder;
+mod call;
+mod derive;
+mod payload;
+mod returns;
+mod spec;
+
+use std::marker::PhantomData;
+
+pub use builder::Builder;
+pub use call::StateFor;
+pub use returns::{Returnable, probe};
+pub use serde_json::json;
+pub use spec::{ArgumentSpec, Spec, to_json};
+pub use std::boxed::Box;
+pub use toolwright_macros::{force, tools};
+
+use super::draft::Draft;
+use super::{DefinitionError, Tools};
+
+pub type OptionalBox<T> = Option<Box<T>>;
+
+/// Derives one tool's schemas.
+pub type Declare = fn() -> Result<Draft, DefinitionError>;
+
+/// The tools of a `tools![]`, and the state that the compiler has checked them against.
+pub struct Listing<S: ?Sized> {
+    pub tools: &'static [Declare],
+    pub state: PhantomData<S>,
+}
+
+impl<S: ?Sized> Listing<S> {
+    pub const fn into_tools(self) -> Tools<S> {
+        Tools::declared(self.tools)
+    }
+}

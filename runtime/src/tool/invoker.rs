@@ -1,0 +1,78 @@
+//! Calling tools without an agent.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use super::{CallContext, Caller, DefinitionError, Failure, Output, State, Tool, Tools};
+
+/// Calls the tools of a set by name, with JSON text: for unit tests, and for a loop of your own.
+///
+/// It decodes and encodes exactly as an agent does. It applies none of an agent's policies: callers, approval,
+/// timeouts and concurrency are yours to enforce, and a panic reaches you.
+///
+/// ```
+/// use toolwright::{Output, Tools, tool, tools};
+///
+/// /// Double a number.
+/// #[tool]
+/// async fn double(n: u32) -> u32 {
+///     2 * n
+/// }
+///
+/// static TOOLS: Tools = tools![double];
+///
+/// # #[tokio::main] async fn main() -> Result<(), toolwright::DefinitionError> {
+/// let invoker = TOOLS.invoker()?;
+/// assert_eq!(invoker.call("double", r#"{"n": 21}"#).await, Ok(Output::Text("42".into())));
+/// assert!(invoker.call("double", r#"{"n": 0.5}"#).await.is_err());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Invoker {
+    tools: BTreeMap<String, Arc<Tool>>,
+    state: State,
+}
+
+impl Tools {
+    /// Checks the tools, and prepares to call them without an agent.
+    pub fn invoker(&self) -> Result<Invoker, DefinitionError> {
+        self.for_state().invoker_with(())
+    }
+}
+
+impl<S: Send + Sync + 'static> Tools<S> {
+    /// Checks the tools, and prepares to call them with this state, which is a value or an `Arc`.
+    pub fn invoker_with(&self, state: impl Into<Arc<S>>) -> Result<Invoker, DefinitionError> {
+        self.check()?;
+        let tools = self.render()?.into_iter().map(|tool| (tool.name.clone(), tool)).collect();
+        Ok(Invoker { tools, state: state.into() })
+    }
+}
+
+impl Invoker {
+    /// Makes a direct call. An unknown name and bad arguments are failures too, worded for the model.
+    pub async fn call(&self, name: &str, arguments: &str) -> Result<Output, Failure> {
+        self.call_with(name, arguments, CallContext::standalone("call", Caller::Direct)).await
+    }
+
+    /// Makes a call with a context of your own.
+    pub async fn call_with(
+        &self,
+        name: &str,
+        arguments: &str,
+        context: CallContext,
+    ) -> Result<Output, Failure> {
+        let tool = self
+            .tools
+            .get(name)
+            .ok_or_else(|| Failure::new(format!("there is no tool named {name:?}")))?;
+        tool.call(&self.state, arguments, context)?.await
+    }
+}
+
+impl fmt::Debug for Invoker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Invoker").field("tools", &self.tools.keys()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,182 @@
+//! Schemas in a compact notation that a Python programmer reads at once.
+//!
+//! ```text
+//! list[{
+//!   id: int,
+//!   email?: str,  # A key with `?` may be absent. Docs follow their field.
+//!   role: "admin"|"member"|None,
+//!   position: [float, float],
+//!   reports: list[Person],
+//! }]
+//! where Person = ...
+//! ```
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::name::fits;
+use super::schema::{canonical, ordered_properties, resolve, types};
+
+/// What a model must know to write an argument, and need not know to read a result.
+const LIMITS: [&str; 10] = [
+    "default",
+    "minimum",
+    "exclusiveMinimum",
+    "maximum",
+    "exclusiveMaximum",
+    "minLength",
+    "maxLength",
+    "minItems",
+    "maxItems",
+    "pattern",
+];
+
+pub(super) fn of_output(schema: &Value) -> String {
+    Writer::new(schema, &[]).finish()
+}
+
+pub(super) fn of_input(schema: &Value) -> String {
+    Writer::new(schema, &LIMITS).finish()
+}
+
+struct Writer<'a> {
+    root: &'a Value,
+    limits: &'a [&'a str],
+    /// The references met so far. Each is written once, after the root.
+    references: Vec<&'a str>,
+    seen: HashSet<&'a str>,
+}
+
+impl<'a> Writer<'a> {
+    fn new(root: &'a Value, limits: &'a [&'a str]) -> Self {
+        Self { root, limits, references: Vec::new(), seen: HashSet::new() }
+    }
+
+    fn finish(mut self) -> String {
+        let root = self.write(self.root);
+        let mut definitions = Vec::new();
+        while let Some(&reference) = self.references.get(definitions.len()) {
+            let body = resolve(self.root, reference)
+                .map_or_else(|| "Any".into(), |target| self.write(target));
+            definitions.push((name_of(reference), body));
+        }
+        // A recursive type arrives unrolled once, which would say everything twice.
+        let unrolled = definitions.iter().take(1).filter(|(_, body)| body.starts_with('{'));
+        let root = unrolled.fold(root, |root, (name, body)| root.replace(body, name));
+        definitions
+            .iter()
+            .fold(root, |text, (name, body)| text + &format!("\nwhere {name} = {body}"))
+    }
+
+    fn write(&mut self, schema: &'a Value) -> String {
+        let alternatives = self.alternatives(schema);
+        if alternatives.is_empty() { "Any".into() } else { alternatives.join("|") }
+    }
+
+    fn alternatives(&mut self, schema: &'a Value) -> Vec<String> {
+        if let Some(reference) = schema["$ref"].as_str() {
+            if self.seen.insert(reference) {
+                self.references.push(reference);
+            }
+            return vec![name_of(reference)];
+        }
+        let mut alternatives: Vec<_> = if let Some(value) = schema.get("const") {
+            vec![literal(value)]
+        } else if let Some(values) = schema["enum"].as_array() {
+            values.iter().map(literal).collect()
+        } else if let Some(branches) = schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
+            branches.iter().map(|branch| self.write(branch)).collect()
+        } else if let Some(parts) = schema["allOf"].as_array() {
+            vec![parts.iter().map(|part| self.write(part)).collect::<Vec<_>>().join(" & ")]
+        } else if schema.get("type").is_none() && schema.get("properties").is_some() {
+            vec![self.object(schema)]
+        } else {
+            let mut seen = HashSet::new();
+            types(schema)
+                .filter(|name| seen.insert(*name))
+                .map(|name| self.of_type(name, schema))
+                .collect()
+        };
+        alternatives.dedup();
+        alternatives
+    }
+
+    fn of_type(&mut self, name: &str, schema: &'a Value) -> String {
+        match (name, schema["format"].as_str()) {
+            ("string", Some(format)) => format!("str({format})"),
+            ("string", None) => "str".into(),
+            ("integer", _) => "int".into(),
+            ("number", _) => "float".into(),
+            ("boolean", _) => "bool".into(),
+            ("null", _) => "None".into(),
+            ("array", _) => match schema["prefixItems"].as_array() {
+                Some(items) => format!(
+                    "[{}]",
+                    items.iter().map(|item| self.write(item)).collect::<Vec<_>>().join(", ")
+                ),
+                None => format!("list[{}]", self.write(&schema["items"])),
+            },
+            ("object", _) => self.object(schema),
+            _ => "Any".into(),
+        }
+    }
+
+    fn object(&mut self, schema: &'a Value) -> String {
+        let by_pattern =
+            schema["patternProperties"].as_object().and_then(|patterns| patterns.values().next());
+        let others =
+            by_pattern.or(schema.get("additionalProperties").filter(|others| **others != false));
+        let properties = ordered_properties(schema);
+        if let Some(others) = others.filter(|_| properties.is_empty()) {
+            return format!("dict[str, {}]", self.write(others));
+        }
+        let mut fields = Vec::new();
+        for (key, property, required) in properties {
+            let key =
+                if fits(key, b"_", usize::MAX) { key.into() } else { Value::from(key).to_string() };
+            let optional = if required { "" } else { "?" };
+            fields.push((
+                format!("{key}{optional}: {}", self.write(property)),
+                self.comment(property),
+            ));
+        }
+        fields.extend(others.map(|others| (format!("...: {}", self.write(others)), String::new())));
+
+        if fields.iter().all(|(field, comment)| comment.is_empty() && !field.contains('\n')) {
+            return format!(
+                "{{{}}}",
+                fields.into_iter().map(|(field, _)| field).collect::<Vec<_>>().join(", ")
+            );
+        }
+        let lines = fields
+            .iter()
+            .map(|(field, comment)| format!("  {},{comment}\n", field.replace('\n', "\n  ")));
+        format!("{{\n{}}}", lines.collect::<String>())
+    }
+
+    fn comment(&self, property: &Value) -> String {
+        let docs = property["description"]
+            .as_str()
+            .map(|docs| docs.split_whitespace().collect::<Vec<_>>().join(" "));
+        let limits = self
+            .limits
+            .iter()
+            .filter_map(|limit| Some(format!("{limit}={}", canonical(property.get(limit)?))));
+        let notes: Vec<_> = docs.into_iter().chain(limits).collect();
+        if notes.is_empty() { String::new() } else { format!("  # {}", notes.join(" ")) }
+    }
+}
+
+fn name_of(reference: &str) -> String {
+    reference.rsplit_once('/').map_or("Root", |(_, name)| name).into()
+}
+
+fn literal(value: &Value) -> String {
+    match value {
+        Value::Null => "None".into(),
+        Value::Bool(true) => "True".into(),
+        Value::Bool(false) => "False".into(),
+        other => canonical(other),
+    }
+}

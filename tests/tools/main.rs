@@ -1,0 +1,4 @@
+//! `#[tool]` and `tools![]` as an application uses them.
+
+mod signatures;
+mod support;
