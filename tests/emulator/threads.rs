@@ -75,15 +75,9 @@ async fn threads_need_their_beta() {
 #[tokio::test]
 async fn fixed_fields_and_betas_may_not_change() {
     let (emulator, first) = paused().await;
-    for field in [
-        "model",
-        "tool_choice",
-        "thinking",
-        "mcp_servers",
-        "context_management",
-        "output_config",
-        "cache_control",
-    ] {
+    let fields =
+        "model tool_choice thinking mcp_servers context_management output_config cache_control";
+    for field in fields.split(' ') {
         assert_code(
             &emulator,
             &with(continuation(&first), json!({field: "other"})),
@@ -172,4 +166,15 @@ async fn each_thread_error_can_be_injected() {
     }
     emulator.fail_next(Fault::thread(ThreadError::UnsupportedRequest));
     assert_code(&emulator, &create(opening()), 400, "thread_unsupported_request").await;
+}
+
+#[tokio::test]
+async fn a_long_thread_keeps_its_place() {
+    let emulator =
+        script_emulator("print(sum([int(await double({'n': n})) for n in range(300)]))").await;
+    let mut reply = accepted(&emulator, &create(opening())).await;
+    while reply["stop_reason"] == "tool_use" {
+        reply = accepted(&emulator, &continuation(&reply)).await;
+    }
+    assert_eq!((final_text(&reply), emulator.requests().len()), ("89700\n", 301));
 }

@@ -1,23 +1,34 @@
-//! Test agents and tools with no key and no network.
+//! Test tools and agents with no key and no network.
+//!
+//! - [`Harness`] calls a tool through its JSON boundary, or runs a Python script against a set of
+//!   tools.
+//! - [`Emulator`] stands in for the API, with a model whose [`Turn`]s you script and [`Fault`]s
+//!   that you choose.
+//! - [`Recording`] keeps a run against the real API in a file, and replays it.
+//! - [`snapshot_tools`] keeps the tools' definitions in a file, so that a change shows in review.
+//!
+//! Scripts need `python3` on `PATH`. They are the test's own, and run unconfined.
 
+mod diff;
 mod emulator;
+mod error;
+mod harness;
+mod recording;
 mod rejection;
+mod saved;
 mod server;
+mod snapshot;
 
-use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
-
-use crate::Client;
 
 pub use self::emulator::{AnsweredCall, Emulator, Fault, Seen, ThreadError, ToolErrors, Turn};
+pub use self::error::TestError;
+pub use self::harness::{Harness, ScriptRun};
+pub use self::recording::Recording;
+pub use self::snapshot::snapshot_tools;
 
-/// Locks in spite of poison: a failed assertion in a test's closure should not hide behind a second panic.
+/// Locks in spite of poison: a failed assertion in a test's closure should not hide behind a second
+/// panic.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn client_for(server: &server::Server) -> io::Result<Client> {
-    let builder = Client::builder().api_key("test-key").base_url(server.url());
-    builder.retry_delay(Duration::from_millis(1)).build().map_err(io::Error::other)
 }

@@ -1,4 +1,5 @@
-//! An HTTP server on loopback, with a thread of its own so that a test may block or count its tasks.
+//! An HTTP server on loopback, with a thread of its own so that a test may block or count its
+//! tasks.
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
@@ -6,6 +7,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame};
@@ -17,8 +19,7 @@ use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use tokio::sync::oneshot;
 
-/// The most that the API takes in one request.
-pub(super) const MAX_REQUEST_BYTES: usize = 32 * 1024 * 1024;
+use crate::api::{Client, MAX_REQUEST_BYTES};
 
 /// Answers requests. `None` closes the connection without a word.
 pub(super) trait Handler: Send + Sync + 'static {
@@ -63,6 +64,12 @@ impl Server {
     pub fn url(&self) -> &str {
         &self.url
     }
+
+    /// A client with a made-up key and next to no delay between retries.
+    pub fn client(&self) -> io::Result<Client> {
+        let builder = Client::builder().api_key("test-key").base_url(&self.url);
+        builder.retry_delay(Duration::from_millis(1)).build().map_err(io::Error::other)
+    }
 }
 
 impl Drop for Server {
@@ -93,7 +100,8 @@ async fn serve(
 ) -> io::Result<Response<Payload>> {
     let (head, mut incoming) = request.into_parts();
     let mut body = Vec::new();
-    // An oversized body is read to its end but not kept, or the client would see a reset instead of the 413.
+    // An oversized body is read to its end but not kept, or the client would see a reset instead of
+    // the 413.
     while let Some(frame) = incoming.frame().await {
         if let Some(data) =
             frame.map_err(io::Error::other)?.data_ref().filter(|_| body.len() <= MAX_REQUEST_BYTES)

@@ -1,7 +1,8 @@
 //! Containers: a Python process each, in which scripts pause for the client's results.
 //!
-//! A container that has no process, because another emulator began the conversation or because too many were alive,
-//! gets its state back by running the history's scripts again on the history's results.
+//! A container that has no process, because another emulator began the conversation or because too
+//! many were alive, gets its state back by running the history's scripts again on the history's
+//! results.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -133,12 +134,10 @@ impl Container {
     }
 
     fn call_block(&mut self, call: &ScriptCall, script: &OpenScript) -> Result<Value, Rejection> {
-        let id = ids::fresh("toolu");
+        let (id, name, input) = (ids::fresh("toolu"), &call.name, input_of(call)?);
         self.waiting.insert(id.clone(), call.id);
         let caller = json!({"type": "code_execution_20260120", "tool_id": script.id});
-        Ok(
-            json!({"type": "tool_use", "id": id, "name": call.name, "input": input_of(call)?, "caller": caller}),
-        )
+        Ok(json!({"type": "tool_use", "id": id, "name": name, "input": input, "caller": caller}))
     }
 
     /// A new process that has run this container's scripts as far as the history goes.
@@ -174,8 +173,9 @@ impl Container {
             }
             if is_open && !(same && answers.is_empty()) {
                 return Err(Rejection::misuse(
-                    "a paused script was run again to restore its container, and made other calls than the history \
-                     holds; make the script deterministic, and send the history back unchanged",
+                    "a paused script was run again to restore its container, and made other calls \
+                     than the history holds; make the script deterministic, and send the history \
+                     back unchanged",
                 ));
             }
             if !same || !worker.is_alive() {
@@ -227,7 +227,8 @@ fn input_of(call: &ScriptCall) -> Result<Value, Rejection> {
 
 fn result_block(script: &OpenScript, stdout: &str, stderr: &str, return_code: i32) -> Value {
     let content = json!({
-        "type": "code_execution_result", "stdout": stdout, "stderr": stderr, "return_code": return_code,
+        "type": "code_execution_result", "stdout": stdout, "stderr": stderr,
+        "return_code": return_code,
         "content": [], "abort_reason": null,
     });
     json!({"type": "code_execution_tool_result", "tool_use_id": script.id, "content": content})

@@ -7,13 +7,14 @@ use serde_json::Value;
 use super::thread::ThreadError;
 use crate::testing::rejection::Rejection;
 
-/// Something that goes wrong with one request. Give it to [`Emulator::fail_next`](super::Emulator::fail_next) or
+/// Something that goes wrong with one request. Give it to
+/// [`Emulator::fail_next`](super::Emulator::fail_next) or
 /// [`Emulator::fail_when`](super::Emulator::fail_when).
 ///
 /// ```
 /// use toolwright::testing::Fault;
 ///
-/// let spend_cap = Fault::status(429).code("enforced_spend_limit_reached").header("x-should-retry", "false");
+/// let spend_cap = Fault::status(429).code("enforced_spend_limit_reached");
 /// ```
 #[derive(Clone, Debug)]
 pub struct Fault(pub(super) Kind);
@@ -97,7 +98,8 @@ impl Fault {
         Self(Kind::Delivery(Delivery::Stalled))
     }
 
-    /// A stream ends half-way in an `overloaded_error` event. A reply that is not streamed becomes a 529.
+    /// A stream ends half-way in an `overloaded_error` event. A reply that is not streamed becomes
+    /// a 529.
     pub fn error_event() -> Self {
         Self(Kind::Delivery(Delivery::ErrorEvent))
     }
@@ -108,14 +110,14 @@ impl Fault {
         Self(Kind::Thread(error))
     }
 
-    /// The request's container is gone for good: a 404 now and whenever it is named again. It fits a request that names
-    /// a container.
+    /// The request's container is gone for good: a 404 now and whenever it is named again. It fits
+    /// a request that names a container.
     pub fn dead_container() -> Self {
         Self(Kind::DeadContainer)
     }
 
-    /// The results come too late: the paused script has ended in a `TimeoutError`. It fits a request that names a
-    /// container, and changes nothing unless a script is paused there.
+    /// The results come too late: the paused script has ended in a `TimeoutError`. It fits a
+    /// request that names a container, and changes nothing unless a script is paused there.
     pub fn script_timeout() -> Self {
         Self(Kind::ScriptTimeout)
     }

@@ -1,4 +1,5 @@
-//! A conversation read one block at a time, so that a thread pays only for what is new in a request.
+//! A conversation read one block at a time, so that a thread pays only for what is new in a
+//! request.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -103,7 +104,8 @@ impl History {
     pub fn begin_message(&mut self, role: Role) {
         let at = &mut self.at;
         if role == Role::Assistant {
-            // While a script is open the model is not asked: the message is only the script's next step.
+            // While a script is open the model is not asked: the message is only the script's next
+            // step.
             at.turns += usize::from(at.script.is_none());
             (at.thoughts, at.lost_thought) = (0, false);
         }

@@ -1,4 +1,5 @@
-//! Ids and signatures carry what the API would remember, so that any emulator can go on from a history alone.
+//! Ids and signatures carry what the API would remember, so that any emulator can go on from a
+//! history alone.
 
 use serde_json::Value;
 
@@ -15,7 +16,8 @@ pub fn call(thoughts: usize) -> String {
     format!("{}_{thoughts}", fresh("toolu"))
 }
 
-/// The id of a script that runs in `container`, and follows `thoughts` thinking blocks in its message.
+/// The id of a script that runs in `container`, and follows `thoughts` thinking blocks in its
+/// message.
 pub fn script(container: &str, thoughts: usize) -> String {
     format!("{}_{container}_{thoughts}", fresh("srvtoolu"))
 }

@@ -27,7 +27,8 @@ pub fn content_text(content: &Value) -> String {
     )
 }
 
-/// A running hash of JSON that ignores the order of keys, null members and cache markers: clients may change those.
+/// A running hash of JSON that ignores the order of keys, null members and cache markers: clients
+/// may change those.
 #[derive(Clone, Debug, Default)]
 pub struct Digest(DefaultHasher);
 

@@ -1,7 +1,8 @@
 //! A stand-in for the Messages API.
 //!
-//! `service` takes a request through `fault`, `rules` and `thread` into a `history`. `model` answers that from the
-//! scripted `turn`s, running scripts in a `container`, and `wire` sends the reply.
+//! `service` takes a request through `fault`, `rules` and `thread` into a `history`. `model`
+//! answers that from the scripted `turn`s, running scripts in a `container`, and `wire` sends the
+//! reply.
 
 mod container;
 mod fault;
@@ -31,11 +32,12 @@ pub use self::turn::Turn;
 use super::lock;
 use super::server::Server;
 
-/// A server on loopback that stands in for the Messages API. The model's turns are scripted, but scripts really run,
-/// and a request that breaks a rule of the API gets the API's error.
+/// A server on loopback that stands in for the Messages API. The model's turns are scripted, but
+/// scripts really run, and a request that breaks a rule of the API gets the API's error.
 ///
-/// The next turn follows from a request's history, so one emulator serves any number of conversations at once, each
-/// from the first turn. It stops, with its Python processes, when it is dropped.
+/// The next turn follows from a request's history, so one emulator serves any number of
+/// conversations at once, each from the first turn. It stops, with its Python processes, when it is
+/// dropped.
 ///
 /// ```
 /// use toolwright::testing::{Emulator, Turn};
@@ -52,7 +54,8 @@ pub struct Emulator {
     client: crate::Client,
 }
 
-/// What a hosted script gets for a result that is marked as an error. The API does not say, so test both.
+/// What a hosted script gets for a result that is marked as an error. The API does not say, so test
+/// both.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ToolErrors {
     /// The call raises an exception with the result's text.
@@ -71,7 +74,7 @@ impl Emulator {
         let service =
             Arc::new(Service { turns: turns.into_iter().collect(), ..Service::default() });
         let server = Server::start(service.clone()).await?;
-        let client = super::client_for(&server)?;
+        let client = server.client()?;
         Ok(Self { server, service, client })
     }
 
@@ -108,14 +111,14 @@ impl Emulator {
         headers.collect()
     }
 
-    /// Each call that a client has answered, once, in order. The calls of a script in a local sandbox never reach the
-    /// API, so they are not among them.
+    /// Each call that a client has answered, once, in order. The calls of a script in a local
+    /// sandbox never reach the API, so they are not among them.
     pub fn calls(&self) -> Vec<AnsweredCall> {
         lock(&self.service.log).calls.clone()
     }
 
-    /// The message of each error that was given for a broken rule. Faults, and errors that a correct client meets too,
-    /// such as a lost thread, do not count.
+    /// The message of each error that was given for a broken rule. Faults, and errors that a
+    /// correct client meets too, such as a lost thread, do not count.
     pub fn breaches(&self) -> Vec<String> {
         lock(&self.service.log).breaches.clone()
     }
@@ -132,8 +135,9 @@ impl Emulator {
         self
     }
 
-    /// Asks `draw` about each request for which no fault is queued, with its index in [`requests`](Self::requests) and
-    /// its body. A fault that does not fit the request is ignored. This replaces any earlier `draw`.
+    /// Asks `draw` about each request for which no fault is queued, with its index in
+    /// [`requests`](Self::requests) and its body. A fault that does not fit the request is ignored.
+    /// This replaces any earlier `draw`.
     pub fn fail_when(
         &self,
         draw: impl FnMut(usize, &Value) -> Option<Fault> + Send + 'static,

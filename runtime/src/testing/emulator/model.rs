@@ -110,8 +110,8 @@ impl Model<'_> {
         let turn = turns.get(number.saturating_sub(1)).ok_or_else(|| {
             let scripted = turns.len();
             Rejection::misuse(format!(
-                "the conversation needs turn {number}, but the emulator was given only {scripted}; add a `Turn` \
-                 (a script needs one after it, to read its output)"
+                "the conversation needs turn {number}, but the emulator was given only \
+                 {scripted}; add a `Turn` (a script needs one after it, to read its output)"
             ))
         })?;
         let turn = self.resolve(turn.clone())?;
@@ -158,7 +158,8 @@ impl Model<'_> {
             Part::Computed(_) => return Ok(()),
             Part::Thinking(thinking) => {
                 let thinking = Value::from(thinking);
-                json!({"type": "thinking", "signature": ids::signature(&thinking, at.prefix), "thinking": thinking})
+                let signature = ids::signature(&thinking, at.prefix);
+                json!({"type": "thinking", "thinking": thinking, "signature": signature})
             }
             Part::Call { name, input } => {
                 call_block("tool_use", &ids::call(at.thoughts), &name, input)
@@ -188,8 +189,8 @@ impl Model<'_> {
             ),
             Part::Script(_) => {
                 return Err(Rejection::misuse(
-                    "the next turn is a script, but the request offers no way to run one; mark a tool \
-                     `programmatic` and give the agent a sandbox, or use `Turn::call`",
+                    "the next turn is a script, but the request offers no way to run one; mark a \
+                     tool `programmatic` and give the agent a sandbox, or use `Turn::call`",
                 ));
             }
             Part::Server { name, input, result_type, result } => {
@@ -214,8 +215,10 @@ impl Model<'_> {
         let content: Vec<_> =
             self.history.blocks()[start..].iter().map(|(_, block)| block).collect();
         let mut reply = json!({
-            "model": self.request["model"], "id": ids::fresh("msg"), "type": "message", "role": "assistant",
-            "content": content, "stop_reason": if at.unanswered.is_empty() { "end_turn" } else { "tool_use" },
+            "model": self.request["model"], "id": ids::fresh("msg"), "type": "message",
+            "role": "assistant",
+            "content": content,
+            "stop_reason": if at.unanswered.is_empty() { "end_turn" } else { "tool_use" },
             "stop_sequence": null, "stop_details": null, "usage": draft.usage(),
         });
         // The reply that finishes a paused script does not name the container.

@@ -112,6 +112,9 @@ impl Seen<'_> {
 }
 
 fn split_local_result(result: &str) -> Printed {
+    if result == "(the script printed nothing)" {
+        return Printed::default();
+    }
     let (streams, return_code) = result
         .rsplit_once("\n[return code ")
         .and_then(|(streams, code)| Some((streams, code.strip_suffix(']')?.parse().ok()?)))

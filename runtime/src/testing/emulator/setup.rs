@@ -34,7 +34,8 @@ impl Setup {
     }
 
     pub fn hosts_scripts(&self) -> bool {
-        // The API has been recorded running a script for code callers although no code execution tool was declared.
+        // The API has been recorded running a script for code callers although no code execution
+        // tool was declared.
         self.tools.iter().any(|tool| is_code_execution(&tool["type"]) || allows_code(tool))
     }
 

@@ -21,7 +21,8 @@ const FIXED_FIELDS: [&str; 7] = [
     "cache_control",
 ];
 
-/// The ways in which the API refuses a threaded request, for [`Fault::thread`](super::Fault::thread).
+/// The ways in which the API refuses a threaded request, for
+/// [`Fault::thread`](super::Fault::thread).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ThreadError {

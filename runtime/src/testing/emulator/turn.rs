@@ -63,12 +63,14 @@ impl Turn {
         Self::from_fn(move |seen| Self::text(text(seen)))
     }
 
-    /// Chooses the whole turn from what the model has seen. A panic in `choose` fails the request with its message.
+    /// Chooses the whole turn from what the model has seen. A panic in `choose` fails the request
+    /// with its message.
     pub fn from_fn(choose: impl Fn(&Seen<'_>) -> Self + Send + Sync + 'static) -> Self {
         Self::of(Part::Computed(Compute(Arc::new(choose))))
     }
 
-    /// Calls a tool directly. Like a model, it does not check that the tool exists or that `input` fits.
+    /// Calls a tool directly. Like a model, it does not check that the tool exists or that `input`
+    /// fits.
     pub fn call(name: impl Into<String>, input: Value) -> Self {
         Self::of(Part::Call { name: name.into(), input })
     }
@@ -81,8 +83,8 @@ impl Turn {
             .fold(Self::default(), Self::and)
     }
 
-    /// Writes a Python script, which really runs: in the emulator for a hosted sandbox, or as a call to `run_python`
-    /// for a local one.
+    /// Writes a Python script, which really runs: in the emulator for a hosted sandbox, or as a
+    /// call to `run_python` for a local one.
     pub fn script(code: impl Into<String>) -> Self {
         Self::of(Part::Script(code.into()))
     }
@@ -92,14 +94,16 @@ impl Turn {
         Self::of(Part::Thinking(text.into()))
     }
 
-    /// Searches the web and finds `pages`, each a title and a URL. Join what the model does next with [`and`](Self::and).
+    /// Searches the web and finds `pages`, each a title and a URL. Join what the model does next
+    /// with [`and`](Self::and).
     pub fn web_search<'a>(
         query: &str,
         pages: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Self {
         let page = |(title, url)| {
             json!({
-                "type": "web_search_result", "title": title, "url": url, "encrypted_content": "emulated", "page_age": null,
+                "type": "web_search_result", "title": title, "url": url,
+                "encrypted_content": "emulated", "page_age": null,
             })
         };
         Self::of(Part::Server {
@@ -110,7 +114,8 @@ impl Turn {
         })
     }
 
-    /// Searches the deferred tools and finds those in `names`. Join what the model does next with [`and`](Self::and).
+    /// Searches the deferred tools and finds those in `names`. Join what the model does next with
+    /// [`and`](Self::and).
     pub fn tool_search<'a>(query: &str, names: impl IntoIterator<Item = &'a str>) -> Self {
         let found: Value = names
             .into_iter()
@@ -137,7 +142,8 @@ impl Turn {
         self
     }
 
-    /// Ends the reply with this `stop_reason` instead of `tool_use` or `end_turn`. A script in the turn does not start.
+    /// Ends the reply with this `stop_reason` instead of `tool_use` or `end_turn`. A script in the
+    /// turn does not start.
     #[must_use]
     pub fn stop(self, reason: &str) -> Self {
         self.field("stop_reason", reason.into())

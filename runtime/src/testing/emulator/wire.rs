@@ -111,7 +111,8 @@ fn split(block: &Value) -> (Value, Vec<Value>) {
                 .map(|piece| json!({"type": format!("{kind}_delta"), kind: piece})),
         );
         if let Some(signature) = opening.get_mut("signature") {
-            deltas.push(json!({"type": "signature_delta", "signature": std::mem::replace(signature, "".into())}));
+            let signature = std::mem::replace(signature, "".into());
+            deltas.push(json!({"type": "signature_delta", "signature": signature}));
         }
     }
     (opening, deltas)

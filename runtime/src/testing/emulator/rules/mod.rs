@@ -1,6 +1,7 @@
 //! The rules of the API, each answered with the API's own words where they are known.
 //!
-//! They share no code with the checks in the rest of the crate, so that each can catch the other's mistakes.
+//! They share no code with the checks in the rest of the crate, so that each can catch the other's
+//! mistakes.
 
 mod messages;
 mod schema;

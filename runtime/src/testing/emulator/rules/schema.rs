@@ -1,7 +1,7 @@
 //! Rules for every `input_schema`.
 //!
-//! A complete validator would add dozens of crates to each user's test build, so this one knows the common keywords
-//! and lets the others pass.
+//! A complete validator would add dozens of crates to each user's test build, so this one knows the
+//! common keywords and lets the others pass.
 
 use std::collections::HashSet;
 
@@ -29,7 +29,8 @@ pub fn check(root: &Value, examples: &[Value], tool: &str) -> Result<(), Rejecti
     );
     require!(
         members(&root["properties"]).all(|(key, _)| is_name(key, "_.-", 64)),
-        "{tool}.input_schema.properties: Property keys should match pattern '^[a-zA-Z0-9_.-]{{1,64}}$'"
+        "{tool}.input_schema.properties: Property keys should match pattern \
+         '^[a-zA-Z0-9_.-]{{1,64}}$'"
     );
     require!(
         subschemas(root).into_iter().all(is_well_formed),

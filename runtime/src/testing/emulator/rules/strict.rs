@@ -27,8 +27,8 @@ const FORMATS: [&str; 10] =
 pub fn check(root: &Value, path: &str) -> Result<(), Rejection> {
     if let Some(cycle) = find_cycle(root) {
         return Err(Rejection::breach(format!(
-            "{path}: Invalid schema: Circular reference detected in schema definitions: {cycle}. Self-referencing or \
-             mutually-referencing definitions are not supported."
+            "{path}: Invalid schema: Circular reference detected in schema definitions: {cycle}. \
+             Self-referencing or mutually-referencing definitions are not supported."
         )));
     }
     for schema in subschemas(root) {
@@ -73,8 +73,8 @@ pub fn check_totals(tools: &[Value]) -> Result<(), Rejection> {
     let strict: Vec<_> = tools.iter().filter(|tool| tool["strict"] == true).collect();
     require!(
         strict.len() <= 20,
-        "Too many strict tools ({}). The maximum number of strict tools supported is 20. Try reducing the number of \
-         tools marked as strict.",
+        "Too many strict tools ({}). The maximum number of strict tools supported is 20. Try \
+         reducing the number of tools marked as strict.",
         strict.len()
     );
     let (mut optional, mut unions) = (0, 0);
@@ -87,14 +87,15 @@ pub fn check_totals(tools: &[Value]) -> Result<(), Rejection> {
     }
     require!(
         optional <= 24,
-        "Schemas contains too many optional parameters ({optional}), which would make grammar compilation inefficient. \
-         Reduce the number of optional parameters in your tool schemas (limit: 24)."
+        "Schemas contains too many optional parameters ({optional}), which would make grammar \
+         compilation inefficient. Reduce the number of optional parameters in your tool schemas \
+         (limit: 24)."
     );
     require!(
         unions <= 16,
-        "Schemas contains too many parameters with union types ({unions} parameters with type arrays or anyOf). This \
-         causes exponential compilation cost. Reduce the number of nullable or union-typed parameters (limit: 16 \
-         parameters with unions)."
+        "Schemas contains too many parameters with union types ({unions} parameters with type \
+         arrays or anyOf). This causes exponential compilation cost. Reduce the number of \
+         nullable or union-typed parameters (limit: 16 parameters with unions)."
     );
     Ok(())
 }

@@ -1,0 +1,75 @@
+//! The differences between two JSON values, for a person to read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+const MAX_SHOWN: usize = 10;
+/// How many characters are shown before and after the place where two values part.
+const CONTEXT: (usize, usize) = (30, 90);
+
+/// Each place where `now` differs from `saved`, under the name `root`. Empty when they are equal.
+pub(super) fn describe(root: &str, saved: &Value, now: &Value) -> String {
+    let mut found = Vec::new();
+    compare(root, Some(saved), Some(now), &mut found);
+    let hidden = found.len().saturating_sub(MAX_SHOWN);
+    found.truncate(MAX_SHOWN);
+    found.extend((hidden > 0).then(|| format!("  and {hidden} more\n")));
+    found.concat()
+}
+
+fn compare(path: &str, saved: Option<&Value>, now: Option<&Value>, found: &mut Vec<String>) {
+    match (saved, now) {
+        _ if saved == now => {}
+        (Some(Value::Object(saved)), Some(Value::Object(now))) => {
+            for key in saved.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
+                compare(&format!("{path}.{key}"), saved.get(key), now.get(key), found);
+            }
+        }
+        (Some(Value::Array(saved)), Some(Value::Array(now))) => {
+            let before = found.len();
+            // By name, one added tool is one difference, and not one for each tool after it.
+            if let (Some(saved), Some(now)) = (by_name(saved), by_name(now)) {
+                for name in saved.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
+                    compare(
+                        &format!("{path}[{name}]"),
+                        saved.get(name).copied(),
+                        now.get(name).copied(),
+                        found,
+                    );
+                }
+                if found.len() == before {
+                    found.push(format!("  {path}\n    the same, in another order\n"));
+                }
+                return;
+            }
+            for index in 0..saved.len().max(now.len()) {
+                compare(&format!("{path}[{index}]"), saved.get(index), now.get(index), found);
+            }
+        }
+        _ => {
+            let [saved, now] =
+                [saved, now].map(|value| value.map_or("(absent)".to_owned(), Value::to_string));
+            let shared = saved.chars().zip(now.chars()).take_while(|(a, b)| a == b).count();
+            let start = shared.saturating_sub(CONTEXT.0);
+            found.push(format!(
+                "  {path}\n    - {}\n    + {}\n",
+                excerpt(&saved, start),
+                excerpt(&now, start)
+            ));
+        }
+    }
+}
+
+/// The elements by name, if each has one of its own.
+fn by_name(elements: &[Value]) -> Option<BTreeMap<&str, &Value>> {
+    let named = elements.iter().map(|element| Some((element["name"].as_str()?, element)));
+    named.collect::<Option<BTreeMap<_, _>>>().filter(|named| named.len() == elements.len())
+}
+
+fn excerpt(text: &str, start: usize) -> String {
+    let mut rest = text.chars().skip(start);
+    let shown: String = rest.by_ref().take(CONTEXT.0 + CONTEXT.1).collect();
+    let mark = |is_cut| if is_cut { "…" } else { "" };
+    format!("{}{shown}{}", mark(start > 0), mark(rest.next().is_some()))
+}

@@ -1,0 +1,111 @@
+//! The file of a recording. Each request is stored as what it adds to the one before, so the file
+//! reads as the conversation does and grows no faster.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::api::Reply;
+use crate::testing::rejection::Rejection;
+
+pub type Request = Map<String, Value>;
+
+#[derive(Deserialize, Serialize)]
+#[serde(tag = "format")]
+pub enum Tape {
+    #[serde(rename = "toolwright-recording-1")]
+    V1 { exchanges: Vec<Exchange> },
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Exchange {
+    /// Fields that are as in the request before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    same_fields: Vec<String>,
+    /// How many of the messages of the request before come ahead of those in `request`.
+    #[serde(default)]
+    same_messages: usize,
+    request: Request,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Reply(Value),
+    Error { status: u16, code: Option<String>, message: String },
+}
+
+impl Exchange {
+    pub fn new(previous: &Request, mut request: Request, outcome: Outcome) -> Self {
+        let mut same_messages = 0;
+        if let Some(Value::Array(now)) = request.get_mut("messages") {
+            same_messages =
+                messages(previous).iter().zip(&*now).take_while(|(a, b)| a == b).count();
+            now.drain(..same_messages);
+        }
+        let is_same =
+            |name: &&String| *name != "messages" && previous.get(*name) == request.get(*name);
+        let same_fields: Vec<_> = request.keys().filter(is_same).cloned().collect();
+        request.retain(|name, _| !same_fields.contains(name));
+        Self { same_fields, same_messages, request, outcome }
+    }
+
+    /// The whole request, given the whole one before it.
+    pub fn request(&self, mut previous: Request) -> Request {
+        let mut request = self.request.clone();
+        if let (Some(Value::Array(mut earlier)), Some(Value::Array(new))) =
+            (previous.remove("messages"), request.get_mut("messages"))
+        {
+            earlier.truncate(self.same_messages);
+            earlier.append(new);
+            *new = earlier;
+        }
+        request.extend(self.same_fields.iter().filter_map(|name| previous.remove_entry(name)));
+        request
+    }
+}
+
+impl Outcome {
+    pub fn of(reply: &Reply) -> serde_json::Result<Self> {
+        let content: Vec<Value> =
+            reply.content().map(serde_json::from_str).collect::<Result<_, _>>()?;
+        let mut usage = json!(reply.usage);
+        if reply.fell_back {
+            let mut iteration = usage.clone();
+            iteration["type"] = "fallback_message".into();
+            usage["iterations"] = json!([iteration]);
+        }
+        Ok(Self::Reply(json!({
+            "id": reply.id, "content": content, "stop_reason": reply.stop_reason,
+            "stop_details": reply.stop_details,
+            "container": reply.container.as_ref().map(|id| json!({"id": id})), "usage": usage,
+        })))
+    }
+
+    pub fn into_result(self) -> Result<Value, Rejection> {
+        match self {
+            Self::Reply(reply) => Ok(reply),
+            Self::Error { status, code, message } => {
+                Err(Rejection { code, ..Rejection::new(status, message) })
+            }
+        }
+    }
+}
+
+/// A request as it is stored and compared: with its betas, and without credentials.
+pub fn comparable(body: &[u8], betas: Option<&str>) -> serde_json::Result<Request> {
+    let mut request: Request = serde_json::from_slice(body)?;
+    for server in request.get_mut("mcp_servers").and_then(Value::as_array_mut).into_iter().flatten()
+    {
+        if let Some(token) = server.get_mut("authorization_token") {
+            *token = "(removed)".into();
+        }
+    }
+    request.extend(betas.map(|betas| ("anthropic-beta".to_owned(), betas.into())));
+    Ok(request)
+}
+
+fn messages(request: &Request) -> &[Value] {
+    request.get("messages").and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}

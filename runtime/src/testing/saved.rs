@@ -1,0 +1,66 @@
+//! JSON files that are kept under version control.
+
+use std::path::Path;
+use std::{env, fs};
+
+use serde::de::DeserializeOwned;
+
+use super::TestError;
+
+/// Whether the user has asked, by setting `variable` to `1`, for files to be written anew.
+pub(super) fn is_requested(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| value == "1")
+}
+
+/// The file's text, without the byte order mark that some editors add, and its value. `variable`
+/// writes the file.
+pub(super) fn read<T: DeserializeOwned>(
+    path: &Path,
+    variable: &str,
+) -> Result<(String, T), TestError> {
+    let failed = |cause: &dyn std::fmt::Display| {
+        TestError::new(format!(
+            "{} cannot be read: {cause}. Run the test with {variable}=1 to write it.",
+            path.display()
+        ))
+    };
+    let text = fs::read_to_string(path).map_err(|error| failed(&error))?;
+    let text = text.trim_start_matches('\u{feff}');
+    Ok((text.to_owned(), serde_json::from_str(text).map_err(|error| failed(&error))?))
+}
+
+pub(super) fn write(path: &Path, json: &str) -> Result<(), TestError> {
+    let written = path
+        .parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| fs::write(path, indent(json)));
+    written
+        .map_err(|error| TestError::new(format!("{} cannot be written: {error}", path.display())))
+}
+
+/// Lays valid JSON out one member a line. Going through a `Value` would lose the order of keys,
+/// which the model sees.
+pub(super) fn indent(json: &str) -> String {
+    let mut out = String::with_capacity(json.len() * 2);
+    let (mut depth, mut in_string, mut escaped, mut previous) = (0usize, false, false, ' ');
+    for character in json.chars() {
+        if in_string {
+            in_string = escaped || character != '"';
+            escaped = !escaped && character == '\\';
+        } else if character.is_whitespace() {
+            continue;
+        } else {
+            let (opened, closes) = (matches!(previous, '{' | '['), matches!(character, '}' | ']'));
+            depth = (depth + usize::from(opened)).saturating_sub(usize::from(closes));
+            if opened != closes || previous == ',' {
+                out.push('\n');
+                out.push_str(&"  ".repeat(depth));
+            } else if previous == ':' {
+                out.push(' ');
+            }
+            (in_string, previous) = (character == '"', character);
+        }
+        out.push(character);
+    }
+    out + "\n"
+}
