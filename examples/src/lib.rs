@@ -1,1 +1,9 @@
-//! What the examples share.
+//! What the examples share: a command line, a terminal display, and the travel budget tools.
+
+pub mod budget;
+mod demo;
+mod display;
+mod options;
+
+pub use demo::Demo;
+pub use options::{Options, SandboxChoice};

@@ -1,0 +1,71 @@
+//! The command line of every example.
+
+use anyhow::bail;
+use lexopt::prelude::*;
+use toolwright::Sandbox;
+
+const FLAGS: &str = "  --live            use the real API (ANTHROPIC_API_KEY) instead of a scripted model
+  --model NAME      the model for --live
+  --sandbox WHERE   where scripts run: hosted, local or none";
+
+/// What the user asked for.
+pub struct Options {
+    /// Use the real API.
+    pub live: bool,
+    /// The model's name.
+    pub model: String,
+    /// Where scripts run.
+    pub sandbox: SandboxChoice,
+    /// The arguments that are not flags.
+    pub words: Vec<String>,
+}
+
+/// The value of `--sandbox`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SandboxChoice {
+    /// At Anthropic.
+    Hosted,
+    /// On this machine.
+    Local,
+    /// Nowhere: the model calls each tool itself.
+    None,
+}
+
+impl Options {
+    /// Reads the command line. For `--help`, prints `usage` and exits.
+    pub fn parse(usage: &str, sandbox: SandboxChoice) -> anyhow::Result<Self> {
+        let mut options = Self { live: false, model: "claude-opus-5-5".into(), sandbox, words: Vec::new() };
+        let mut parser = lexopt::Parser::from_env();
+        while let Some(argument) = parser.next()? {
+            match argument {
+                Long("live") => options.live = true,
+                Long("model") => options.model = parser.value()?.string()?,
+                Long("sandbox") => {
+                    options.sandbox = match parser.value()?.string()?.as_str() {
+                        "hosted" => SandboxChoice::Hosted,
+                        "local" => SandboxChoice::Local,
+                        "none" => SandboxChoice::None,
+                        other => bail!("--sandbox takes hosted, local or none, not `{other}`"),
+                    }
+                }
+                Long("help") | Short('h') => {
+                    println!("{usage}\n\n{FLAGS}");
+                    std::process::exit(0);
+                }
+                Value(word) => options.words.push(word.string()?),
+                other => bail!("{}; see --help", other.unexpected()),
+            }
+        }
+        Ok(options)
+    }
+}
+
+impl From<SandboxChoice> for Sandbox {
+    fn from(choice: SandboxChoice) -> Self {
+        match choice {
+            SandboxChoice::Hosted => Sandbox::hosted(),
+            SandboxChoice::Local => Sandbox::local().into(),
+            SandboxChoice::None => Sandbox::none(),
+        }
+    }
+}
