@@ -11,7 +11,8 @@ use toolwright::testing::Turn;
 use toolwright::{Agent, Decision, FileStore, Reason, Tools, tool, tools};
 use toolwright_examples::{Demo, Options, SandboxChoice};
 
-const USAGE: &str = "Usage: approval [FLAGS]                   both steps, each in a process of its own
+const USAGE: &str =
+    "Usage: approval [FLAGS]                   both steps, each in a process of its own
        approval [FLAGS] ask FOLDER        ask for a refund, and suspend
        approval [FLAGS] allow|deny FOLDER decide, and finish the run";
 
@@ -36,13 +37,19 @@ async fn main() -> anyhow::Result<()> {
         [step, folder] => (step.as_str(), Path::new(folder)),
         _ => bail!("{USAGE}"),
     };
-    let turns = [Turn::call("refund", json!({ "order": 1042, "cents": 2500 })), Turn::reply(|seen| seen.result().to_owned())];
+    let turns = [
+        Turn::call("refund", json!({ "order": 1042, "cents": 2500 })),
+        Turn::reply(|seen| seen.result()),
+    ];
     let demo = Demo::start(&options, turns).await?;
     let agent = demo.agent().tools(&TOOLS).state(Ledger(folder.join("ledger.txt"))).build()?;
     match step {
         "ask" => ask(&demo, &agent, folder).await,
         "allow" => decide(&demo, &agent, folder, Decision::Allow).await,
-        "deny" => decide(&demo, &agent, folder, Decision::Deny("The order was delivered intact.".into())).await,
+        "deny" => {
+            decide(&demo, &agent, folder, Decision::Deny("The order was delivered intact.".into()))
+                .await
+        }
         _ => bail!("{USAGE}"),
     }
 }
@@ -50,7 +57,9 @@ async fn main() -> anyhow::Result<()> {
 async fn ask(demo: &Demo, agent: &Agent, folder: &Path) -> anyhow::Result<()> {
     std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     let (store, mut conversation) = FileStore::create(folder.join("refund.run")).await?;
-    let run = agent.ask(&mut conversation, "Order 1042 arrived broken. Refund its $25.").checkpoint(store);
+    let run = agent
+        .ask(&mut conversation, "Order 1042 arrived broken. Refund its $25.")
+        .checkpoint(store);
     if let Err(error) = demo.show(run).await {
         let Reason::NeedsApproval(calls) = error.reason() else { return Err(error.into()) };
         for call in calls {
@@ -60,7 +69,12 @@ async fn ask(demo: &Demo, agent: &Agent, folder: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn decide(demo: &Demo, agent: &Agent, folder: &Path, decision: Decision) -> anyhow::Result<()> {
+async fn decide(
+    demo: &Demo,
+    agent: &Agent,
+    folder: &Path,
+    decision: Decision,
+) -> anyhow::Result<()> {
     let (store, mut conversation) = FileStore::open(folder.join("refund.run")).await?;
     let waiting: Vec<_> = conversation.pending_calls().cloned().collect();
     if waiting.is_empty() {
@@ -77,7 +91,11 @@ fn both_steps() -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     for step in ["ask", "allow"] {
         println!("\n=== approval {step} {}", folder.path().display());
-        let status = Command::new(std::env::current_exe()?).args(std::env::args().skip(1)).arg(step).arg(folder.path()).status()?;
+        let status = Command::new(std::env::current_exe()?)
+            .args(std::env::args().skip(1))
+            .arg(step)
+            .arg(folder.path())
+            .status()?;
         ensure!(status.success(), "the step `{step}` failed");
         let ledger = std::fs::read_to_string(folder.path().join("ledger.txt")).unwrap_or_default();
         println!("\nThe process has exited. Refunds in the ledger: {}", ledger.lines().count());

@@ -6,10 +6,19 @@ use toolwright_examples::{Demo, Options, SandboxChoice};
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let options = Options::parse("Usage: budget [FLAGS] [QUESTION, with --live]", SandboxChoice::Hosted)?;
-    anyhow::ensure!(options.live || options.words.is_empty(), "the scripted model knows one question: add --live to ask your own");
-    let question = if options.words.is_empty() { QUESTION.to_owned() } else { options.words.join(" ") };
-    let turns = if options.sandbox == SandboxChoice::None { budget::direct_turns() } else { budget::script_turns() };
+    let options =
+        Options::parse("Usage: budget [FLAGS] [QUESTION, with --live]", SandboxChoice::Hosted)?;
+    anyhow::ensure!(
+        options.live || options.words.is_empty(),
+        "the scripted model knows one question: add --live to ask your own"
+    );
+    let question =
+        if options.words.is_empty() { QUESTION.to_owned() } else { options.words.join(" ") };
+    let turns = if options.sandbox == SandboxChoice::None {
+        budget::direct_turns()
+    } else {
+        budget::script_turns()
+    };
     let demo = Demo::start(&options, turns).await?;
 
     let agent = demo.agent().tools(&TOOLS).state(Db::sample()?).build()?;

@@ -9,8 +9,13 @@ use toolwright::{ServerTool, Tools, tool, tools};
 use toolwright_examples::{Demo, Options, SandboxChoice};
 
 /// Each service, and the version of Log4j that it runs.
-const SERVICES: [(&str, &str); 5] =
-    [("billing", "2.14.1"), ("checkout", "2.17.1"), ("mailer", "2.9.1"), ("search", "2.24.3"), ("reports", "2.20.0")];
+const SERVICES: [(&str, &str); 5] = [
+    ("billing", "2.14.1"),
+    ("checkout", "2.17.1"),
+    ("mailer", "2.9.1"),
+    ("search", "2.24.3"),
+    ("reports", "2.20.0"),
+];
 
 struct NextTicket(AtomicU32);
 
@@ -52,7 +57,10 @@ print(", ".join(f"{name} ({version})" for name, version in zip(services, version
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let options = Options::parse("Usage: research [FLAGS]", SandboxChoice::Hosted)?;
-    anyhow::ensure!(options.live || options.sandbox != SandboxChoice::None, "the scripted model needs a sandbox: add --live");
+    anyhow::ensure!(
+        options.live || options.sandbox != SandboxChoice::None,
+        "the scripted model needs a sandbox: add --live"
+    );
     let page = ("CVE-2021-44228", "https://nvd.nist.gov/vuln/detail/CVE-2021-44228");
     let turns = [
         Turn::web_search("Log4Shell affected versions", [page])
@@ -60,7 +68,8 @@ async fn main() -> anyhow::Result<()> {
             .and(Turn::script(SCRIPT)),
         Turn::from_fn(|seen| {
             let title = format!("Upgrade Log4j in {}", seen.stdout().trim());
-            Turn::tool_search("open a security ticket", ["open_ticket"]).and(Turn::call("open_ticket", json!({ "title": title })))
+            Turn::tool_search("open a security ticket", ["open_ticket"])
+                .and(Turn::call("open_ticket", json!({ "title": title })))
         }),
         Turn::reply(|seen| format!("I opened {}", seen.result())),
     ];
@@ -68,7 +77,8 @@ async fn main() -> anyhow::Result<()> {
 
     // Tool search is added for the deferred tools, and code execution for the programmatic ones.
     let search = ServerTool::web_search().option("max_uses", 3);
-    let agent = demo.agent().server_tool(search).tools(&TOOLS).state(NextTicket(1.into())).build()?;
+    let agent =
+        demo.agent().server_tool(search).tools(&TOOLS).state(NextTicket(1.into())).build()?;
     let question = "Which of our services are open to Log4Shell? Open one ticket for them.";
     println!("\n> {question}");
     demo.show(agent.run(question)).await?;

@@ -15,15 +15,23 @@ pub struct Demo {
 
 impl Demo {
     /// `turns` stand in for the model unless the user asked for `--live`.
-    pub async fn start(options: &Options, turns: impl IntoIterator<Item = Turn>) -> anyhow::Result<Self> {
+    pub async fn start(
+        options: &Options,
+        turns: impl IntoIterator<Item = Turn>,
+    ) -> anyhow::Result<Self> {
         let (client, emulator) = if options.live {
             (Client::from_env()?, None)
         } else {
-            println!("Offline: the model's turns are scripted. Scripts and tools really run. Use --live for the real API.");
+            println!(
+                "Offline: the model's turns are scripted. Scripts and tools really run. Use --live for the real API."
+            );
             let emulator = Emulator::start(turns).await?;
             (emulator.client(), Some(emulator))
         };
-        Ok(Self { builder: Agent::builder(client, &options.model).sandbox(options.sandbox), _emulator: emulator })
+        Ok(Self {
+            builder: Agent::builder(client, &options.model).sandbox(options.sandbox),
+            _emulator: emulator,
+        })
     }
 
     /// A builder with the model and sandbox that the user chose.

@@ -37,7 +37,11 @@ impl Display {
             text += &lines;
         }
         if self.is_terminal && !self.is_mid_line && !matches!(event, Event::Finished { .. }) {
-            let doing = if self.running > 0 { format!("{} calls running", self.running) } else { "waiting".into() };
+            let doing = if self.running > 0 {
+                format!("{} calls running", self.running)
+            } else {
+                "waiting".into()
+            };
             text += &self.paint(DIM, &format!("  … {doing}, {} finished", self.finished));
         }
         // A closed pipe is no reason to stop a run.
@@ -61,12 +65,20 @@ impl Display {
                 };
                 format!("{} {outcome}\n", heading(call))
             }
-            Event::ServerCall { call } => format!("{} {}\n", heading(call), self.paint(DIM, "on the server")),
-            Event::ScriptFinished { stdout, stderr, return_code: 0, .. } => self.section("Output", CYAN, &format!("{stdout}{stderr}")),
-            Event::ScriptFinished { stdout, stderr, .. } => self.section("The script failed", RED, &format!("{stdout}{stderr}")),
+            Event::ServerCall { call } => {
+                format!("{} {}\n", heading(call), self.paint(DIM, "on the server"))
+            }
+            Event::ScriptFinished { stdout, stderr, return_code: 0, .. } => {
+                self.section("Output", CYAN, &format!("{stdout}{stderr}"))
+            }
+            Event::ScriptFinished { stdout, stderr, .. } => {
+                self.section("The script failed", RED, &format!("{stdout}{stderr}"))
+            }
             Event::Retry { error, .. } => self.section("Trying again", RED, error),
             Event::ContainerExpired { id } => self.section("The container expired", RED, id),
-            Event::Finished { summary, .. } => self.section("Summary", DIM, &summary.to_string().replace("; ", "\n")),
+            Event::Finished { summary, .. } => {
+                self.section("Summary", DIM, &summary.to_string().replace("; ", "\n"))
+            }
             _ => return None,
         })
     }
@@ -77,7 +89,11 @@ impl Display {
     }
 
     fn paint(&self, colour: &str, text: &str) -> String {
-        if self.is_terminal { format!("\x1b[{colour}m{}\x1b[0m", printable(text)) } else { printable(text) }
+        if self.is_terminal {
+            format!("\x1b[{colour}m{}\x1b[0m", printable(text))
+        } else {
+            printable(text)
+        }
     }
 }
 
@@ -85,7 +101,11 @@ fn heading(call: &Call) -> String {
     let caller = if *call.caller() == Caller::Direct { "model " } else { "script" };
     let arguments = call.arguments_json().replace('\n', " ");
     let shown = &arguments[..arguments.floor_char_boundary(70)];
-    printable(&format!("  {caller} → {} {shown}{}", call.name(), if shown == arguments { "" } else { "…" }))
+    printable(&format!(
+        "  {caller} → {} {shown}{}",
+        call.name(),
+        if shown == arguments { "" } else { "…" }
+    ))
 }
 
 /// What a model or a tool wrote must not reach the terminal as control codes.

@@ -4,7 +4,8 @@ use anyhow::bail;
 use lexopt::prelude::*;
 use toolwright::Sandbox;
 
-const FLAGS: &str = "  --live            use the real API (ANTHROPIC_API_KEY) instead of a scripted model
+const FLAGS: &str =
+    "  --live            use the real API (ANTHROPIC_API_KEY) instead of a scripted model
   --model NAME      the model for --live
   --sandbox WHERE   where scripts run: hosted, local or none";
 
@@ -34,7 +35,8 @@ pub enum SandboxChoice {
 impl Options {
     /// Reads the command line. For `--help`, prints `usage` and exits.
     pub fn parse(usage: &str, sandbox: SandboxChoice) -> anyhow::Result<Self> {
-        let mut options = Self { live: false, model: "claude-opus-5-5".into(), sandbox, words: Vec::new() };
+        let mut options =
+            Self { live: false, model: "claude-opus-5-5".into(), sandbox, words: Vec::new() };
         let mut parser = lexopt::Parser::from_env();
         while let Some(argument) = parser.next()? {
             match argument {

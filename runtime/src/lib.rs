@@ -12,8 +12,8 @@ mod tool;
 #[doc(hidden)]
 pub use tool::generated as __private;
 pub use tool::{
-    ArgumentError, CallContext, Caller, Content, DefinitionError, Document, Failure, ForcedTool, Image, Invoker,
-    NoState, Output, Provides, RuntimeTool, Tools, tool,
+    ArgumentError, CallContext, Caller, Content, DefinitionError, Document, Failure, ForcedTool,
+    Image, Invoker, NoState, Output, Provides, RuntimeTool, Tools, tool,
 };
 pub use {schemars, serde, serde_json};
 

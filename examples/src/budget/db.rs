@@ -15,8 +15,8 @@ const SCHEMA: &str = "
     INSERT INTO budgets VALUES ('junior', 400000), ('senior', 500000), ('staff', 650000);";
 
 const NAMES: [&str; 20] = [
-    "Amara", "Bao", "Chloé", "Dmitri", "Esi", "Farid", "Greta", "Hiro", "Inés", "Jonas", "Kavya", "Liam", "Mei", "Nadia",
-    "Oskar", "Priya", "Quinn", "Rafael", "Sana", "Tomás",
+    "Amara", "Bao", "Chloé", "Dmitri", "Esi", "Farid", "Greta", "Hiro", "Inés", "Jonas", "Kavya",
+    "Liam", "Mei", "Nadia", "Oskar", "Priya", "Quinn", "Rafael", "Sana", "Tomás",
 ];
 
 /// A category, a merchant and the largest bill in cents.
@@ -41,7 +41,10 @@ impl Db {
         for (index, name) in NAMES.into_iter().enumerate() {
             let department = ["engineering", "sales", "engineering", "design"][index % 4];
             let level = ["junior", "senior", "staff"][index % 3];
-            connection.execute("INSERT INTO people VALUES (NULL, ?1, ?2, ?3)", [name, department, level])?;
+            connection.execute(
+                "INSERT INTO people VALUES (NULL, ?1, ?2, ?3)",
+                [name, department, level],
+            )?;
         }
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..2000 {
@@ -49,7 +52,14 @@ impl Db {
             let date = format!("2026-{:02}-{:02}", random.u8(1..=12), random.u8(1..=28));
             connection.execute(
                 "INSERT INTO expenses VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)",
-                params![random.u8(1..=20), date, category, merchant, random.i64(500..most), random.u8(..10) > 0],
+                params![
+                    random.u8(1..=20),
+                    date,
+                    category,
+                    merchant,
+                    random.i64(500..most),
+                    random.u8(..10) > 0
+                ],
             )?;
         }
         Ok(Self(Arc::new(Mutex::new(connection))))

@@ -15,7 +15,8 @@ pub use self::scripted::{direct_turns, script_turns};
 pub static TOOLS: Tools<Db> = tools![get_team_members, get_expenses, get_travel_budget];
 
 /// What the example asks.
-pub const QUESTION: &str = "Which engineers went over their travel budget in Q3? Count approved travel expenses only.";
+pub const QUESTION: &str =
+    "Which engineers went over their travel budget in Q3? Count approved travel expenses only.";
 
 #[derive(Serialize, Deserialize)]
 struct Member {
@@ -43,8 +44,15 @@ async fn get_team_members(
     department: &str,
 ) -> anyhow::Result<Vec<Member>> {
     let sql = "SELECT id, name FROM people WHERE department = ?1 ORDER BY id";
-    let members = db.query(sql, [department.to_lowercase()], |row| Ok(Member { id: row.get(0)?, name: row.get(1)? })).await?;
-    ensure!(!members.is_empty(), "there is no department `{department}`; try engineering, sales or design");
+    let members = db
+        .query(sql, [department.to_lowercase()], |row| {
+            Ok(Member { id: row.get(0)?, name: row.get(1)? })
+        })
+        .await?;
+    ensure!(
+        !members.is_empty(),
+        "there is no department `{department}`; try engineering, sales or design"
+    );
     Ok(members)
 }
 

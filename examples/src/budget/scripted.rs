@@ -25,9 +25,10 @@ for name, spent, budget in await asyncio.gather(*map(check, team)):
 /// A model that writes one script, and reports what it printed.
 pub fn script_turns() -> Vec<Turn> {
     vec![
-        Turn::text("I will compare each engineer's travel with their budget.").and(Turn::script(SCRIPT)),
+        Turn::text("I will compare each engineer's travel with their budget.")
+            .and(Turn::script(SCRIPT)),
         Turn::reply(|seen| match seen.return_code() {
-            0 => verdict(seen.stdout()),
+            0 => verdict(&seen.stdout()),
             _ => format!("The script failed: {}", seen.stderr()),
         }),
     ]
@@ -39,20 +40,32 @@ pub fn direct_turns() -> Vec<Turn> {
     vec![
         Turn::calls([team_call()]),
         Turn::from_fn(move |seen| {
-            let lookups = read::<Vec<Member>>(seen, 0).into_iter().flat_map(|Member { id, .. }| {
-                [("get_expenses", json!({ "person_id": id, "quarter": 3 })), ("get_travel_budget", json!({ "person_id": id }))]
-            });
+            let lookups =
+                read::<Vec<Member>>(seen, 0).into_iter().flat_map(|Member { id, .. }| {
+                    [
+                        ("get_expenses", json!({ "person_id": id, "quarter": 3 })),
+                        ("get_travel_budget", json!({ "person_id": id })),
+                    ]
+                });
             // A scripted turn sees only the latest results, so the names are asked for again.
             Turn::calls([team_call()].into_iter().chain(lookups))
         }),
         Turn::reply(|seen| {
             let mut lines = String::new();
             for (index, member) in read::<Vec<Member>>(seen, 0).into_iter().enumerate() {
-                let (expenses, budget): (Vec<Expense>, i64) = (read(seen, 2 * index + 1), read(seen, 2 * index + 2));
-                let travel = expenses.iter().filter(|expense| expense.category == "travel" && expense.approved);
+                let (expenses, budget): (Vec<Expense>, i64) =
+                    (read(seen, 2 * index + 1), read(seen, 2 * index + 2));
+                let travel = expenses
+                    .iter()
+                    .filter(|expense| expense.category == "travel" && expense.approved);
                 let spent: i64 = travel.map(|expense| expense.cents).sum();
                 if spent > budget {
-                    lines += &format!("{}: ${:.2} of ${:.2}\n", member.name, spent as f64 / 100.0, budget as f64 / 100.0);
+                    lines += &format!(
+                        "{}: ${:.2} of ${:.2}\n",
+                        member.name,
+                        spent as f64 / 100.0,
+                        budget as f64 / 100.0
+                    );
                 }
             }
             verdict(&lines)
@@ -61,7 +74,8 @@ pub fn direct_turns() -> Vec<Turn> {
 }
 
 fn read<T: DeserializeOwned>(seen: &Seen, index: usize) -> T {
-    serde_json::from_str(&seen.results()[index]).expect("the tool returns its declared format")
+    serde_json::from_str(&seen.results()[index].output)
+        .expect("the tool returns its declared format")
 }
 
 fn verdict(lines: &str) -> String {

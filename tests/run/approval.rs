@@ -1,0 +1,112 @@
+//! A tool marked `approval` never runs without a yes.
+
+use std::time::Duration;
+
+use crate::support::*;
+
+fn refunding() -> Turn {
+    Turn::call("refund", json!({ "cents": 500 }))
+}
+
+fn cases() -> [(Decision, &'static [&'static str], &'static str); 3] {
+    [
+        (Decision::Allow, &["refund 500"], "refunded 500"),
+        (Decision::Deny("Too much.".into()), &[], "denied. Too much."),
+        (
+            Decision::Edit(json!({ "cents": 5 })),
+            &["refund 5"],
+            r#"changed the arguments to {"cents":5}"#,
+        ),
+    ]
+}
+
+#[tokio::test]
+async fn an_approver_allows_denies_or_edits() {
+    for (decision, log, told) in cases() {
+        let bench = Bench::new([refunding(), echo()]).await;
+        let agent = bench
+            .builder()
+            .approver(move |_| std::future::ready(decision.clone()))
+            .build()
+            .unwrap();
+        assert_has(agent.run("Go").await.unwrap().text(), told);
+        assert_eq!(bench.probe.log(), log);
+    }
+}
+
+#[tokio::test]
+async fn without_an_approver_the_run_suspends_and_other_calls_finish_once() {
+    for (decision, log, told) in cases() {
+        let bench = Bench::new([refunding().and(doubling(1)), echo()]).await;
+        let error = bench.agent().run("Go").await.unwrap_err();
+        let Reason::NeedsApproval(calls) = error.reason() else { panic!("{error}") };
+        assert_eq!(calls.iter().map(Call::name).collect::<Vec<_>>(), ["refund"]);
+
+        let mut conversation = stored(error.conversation());
+        let undecided = bench.agent().resume(&mut conversation).await.unwrap_err();
+        assert!(matches!(undecided.reason(), Reason::NeedsApproval(_)));
+        assert_has(
+            conversation.decide("toolu_other", Decision::Allow).unwrap_err(),
+            "no pending call",
+        );
+        conversation.decide(calls[0].id(), decision).unwrap();
+        assert_has(bench.agent().resume(&mut stored(&conversation)).await.unwrap().text(), told);
+        assert_eq!(bench.probe.log(), [&["double 1"], log].concat());
+    }
+}
+
+#[tokio::test]
+async fn nobody_is_asked_about_bad_arguments() {
+    let bench = Bench::new([Turn::call("refund", json!({ "dollars": 5 })), echo()]).await;
+    assert_has(bench.answer().await, "dollars");
+}
+
+#[tokio::test]
+async fn a_guard_also_sees_an_approvers_edit() {
+    let bench = Bench::new([refunding(), echo()]).await;
+    let guard = async |call: Call| {
+        if call.arguments_json().contains("9999") {
+            Decision::Deny("No.".into())
+        } else {
+            Decision::Allow
+        }
+    };
+    let agent = bench
+        .builder()
+        .before_call(guard)
+        .approver(async |_| Decision::Edit(json!({ "cents": 9999 })));
+    assert_has(agent.build().unwrap().run("Go").await.unwrap().text(), "denied");
+    assert_eq!(bench.probe.log(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_slow_yes_is_in_time_for_a_direct_call_but_not_for_a_script() {
+    let script = Turn::script("print(await refund({'cents': 1}))");
+    for (turns, told, runs) in
+        [([refunding(), echo()], "refunded", 1), ([script, printed()], "not run", 0)]
+    {
+        let bench = Bench::new(turns).await;
+        let agent =
+            bench.builder().batch_timeout(Duration::from_millis(300)).approver(async |_| {
+                tokio::time::sleep(Duration::from_millis(600)).await;
+                Decision::Allow
+            });
+        assert_has(agent.build().unwrap().run("Go").await.unwrap().text(), told);
+        assert_eq!(bench.probe.log().len(), runs);
+    }
+}
+
+#[tokio::test]
+async fn a_suspended_script_resumes_only_while_it_still_waits() {
+    for (patience, told, runs) in [(240_000, "refunded 1", 1), (1, "stopped waiting", 0)] {
+        let bench =
+            Bench::new([Turn::script("print(await refund({'cents': 1}))"), printed()]).await;
+        let mut conversation = stored(bench.agent().run("Go").await.unwrap_err().conversation());
+        let id = conversation.pending_calls().next().unwrap().id().to_owned();
+        conversation.decide(&id, Decision::Allow).unwrap();
+        tokio::time::sleep(Duration::from_millis(5)).await;
+        let agent = bench.builder().batch_timeout(Duration::from_millis(patience)).build().unwrap();
+        assert_has(agent.resume(&mut conversation).await.unwrap().text(), told);
+        assert_eq!(bench.probe.log().len(), runs);
+    }
+}

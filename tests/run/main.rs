@@ -1,0 +1,22 @@
+//! The loop, against the emulator, canned responses and recordings.
+
+mod approval;
+mod calls;
+mod canned;
+mod chaos;
+mod checkpoints;
+mod client;
+mod containers;
+mod crashes;
+mod events;
+mod faults;
+mod limits;
+#[cfg(target_os = "linux")]
+mod local;
+mod recordings;
+mod requests;
+mod scripts;
+mod stop_reasons;
+mod streams;
+mod support;
+mod threads;

@@ -1,0 +1,96 @@
+//! Streams that the emulator does not send.
+
+use crate::canned::*;
+use crate::support::*;
+
+fn sse(events: &[Value]) -> String {
+    events.iter().map(|event| format!("data: {event}\n\n")).collect()
+}
+
+fn one_block(start: Value, deltas: &[Value], stop_reason: &str) -> String {
+    let deltas = deltas
+        .iter()
+        .map(|delta| json!({ "type": "content_block_delta", "index": 0, "delta": delta }));
+    let mut events = vec![
+        json!({ "type": "message_start", "message": { "content": [], "container": { "id": "c1" }, "usage": { "input_tokens": 5 } } }),
+        json!({ "type": "novelty", "index": "x", "delta": 3 }),
+        json!({ "type": "content_block_start", "index": 0, "content_block": start }),
+    ];
+    events.extend(deltas);
+    events.push(json!({ "type": "message_delta", "delta": { "stop_reason": stop_reason, "container": null }, "usage": { "output_tokens": 2 } }));
+    events.push(json!({ "type": "message_stop" }));
+    sse(&events)
+}
+
+#[test]
+fn unknown_events_and_nulls_erase_nothing() {
+    let deltas = [
+        json!({ "type": "text_delta", "text": "b\n" }),
+        json!({ "type": "citations_delta", "citation": { "n": 1 } }),
+    ];
+    let stream = one_block(json!({ "type": "text", "text": "a", "new": 1 }), &deltas, "end_turn");
+    let reply = Reply::from_stream(stream.as_bytes().chunks(1)).unwrap();
+    assert_eq!(reply.usage().total_tokens(), 7);
+    let mut conversation = Conversation::new();
+    conversation.ask("Go").unwrap();
+    conversation.receive(reply).unwrap();
+    assert_eq!(
+        messages(&conversation)[1]["content"],
+        json!([{ "type": "text", "text": "ab\n", "new": 1, "citations": [{ "n": 1 }] }])
+    );
+    assert_eq!(conversation.container(), Some("c1"));
+}
+
+#[test]
+fn a_stream_cut_at_any_byte_is_a_passing_fault() {
+    let stream =
+        one_block(json!({ "type": "text", "text": "" }), &[json!({ "text": "é" })], "end_turn");
+    for end in 0..stream.len() {
+        assert!(
+            Reply::from_stream([&stream.as_bytes()[..end]]).unwrap_err().is_transient(),
+            "{end}"
+        );
+    }
+}
+
+#[test]
+fn events_out_of_order_are_refused() {
+    let start = json!({ "type": "message_start", "message": {} });
+    for event in [
+        json!({ "type": "content_block_delta", "index": 0, "delta": { "text": "a" } }),
+        json!({ "type": "content_block_start", "index": u64::MAX, "content_block": {} }),
+        start.clone(),
+    ] {
+        assert_has(
+            Reply::from_stream([sse(&[start.clone(), event]).as_bytes()]).unwrap_err(),
+            "out of order",
+        );
+    }
+}
+
+#[tokio::test]
+async fn streamed_input_keeps_its_digits_and_broken_input_does_not_run() {
+    for (input, log) in [
+        (r#"{"n": 4611686018427387903}"#, &["double 4611686018427387903"][..]),
+        (r#"{"n": 4"#, &[]),
+    ] {
+        let deltas: Vec<_> = input.chars().map(|c| json!({ "partial_json": c })).collect();
+        let stream = one_block(
+            json!({ "type": "tool_use", "id": "t", "name": "double", "input": {} }),
+            &deltas,
+            "tool_use",
+        );
+        let (server, probe) = (Canned::start([ok(&stream), said("Ok")]).await, Probe::new());
+        server
+            .builder()
+            .tools(&TOOLS)
+            .state(probe.clone())
+            .build()
+            .unwrap()
+            .run("Go")
+            .await
+            .unwrap();
+        assert_eq!(probe.log(), log);
+        assert_eq!(server.bodies()[1].to_string().contains("not valid JSON"), log.is_empty());
+    }
+}
