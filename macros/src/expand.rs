@@ -5,7 +5,7 @@
 //! impl add {
 //!     const __TOOL: Spec = Spec { name: "add", .. };
 //!     const fn __tool<S>(_: PhantomData<S>) -> Declare {
-//!         || Builder::new(&Self::__TOOL).argument::<u32>().returns::<u32, _>(plan).run(|call, plan, ((), a)| ..)
+//!         || Builder::new(&Self::__TOOL, ..).argument::<u32>().run(plan, |call, plan, ((), a)| ..)
 //!     }
 //! }
 //! ```
@@ -14,7 +14,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Group, Ident, Punct, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ReturnType;
 use syn::spanned::Spanned;
@@ -160,7 +160,10 @@ fn declaration(tool: &Tool, function: &Function, private: &TokenStream) -> Token
 
     let callee = if tool.is_method() { quote!(Self::#ident) } else { quote!(#ident) };
     let awaited = function.signature.asyncness.map(|_| quote!(.await));
-    let result = quote!(<#returned as #private::Returnable<_>>::send(#callee(#(#values),*) #awaited, __plan));
+    // Written twice, with the same spans, which the compiler reports once.
+    let marker = wrap(&quote!(#private::PhantomData), &returned, &returned);
+    let sender = quote!(__plan.sender::<_, #programmatic, #described>(#marker));
+    let result = quote!((#sender.send)(#callee(#(#values),*) #awaited));
     let future = if awaited.is_some() {
         // A future that is not `Send` is reported at the function's name.
         let boxed = private.clone().into_iter().map(|token| located_at(token, ident.span()));
@@ -170,10 +173,10 @@ fn declaration(tool: &Tool, function: &Function, private: &TokenStream) -> Token
         quote!(__call.on_blocking_thread(#private::Box::new(move |__call| #result)))
     };
     quote! {
-        #private::Builder::new(&Self::#spec)
+        let __plan = #private::probe::<#returned>().outcome().payload().fault();
+        #private::Builder::new(&Self::#spec, #sender.describe)
             #(.argument::<#decoded>())*
-            .returns::<#returned, _>(#private::probe::<#returned, #programmatic, #described>().outcome().payload().fault())
-            .run(|__call, __plan, #pattern| #future)
+            .run(__plan, |__call, __plan, #pattern| #future)
     }
 }
 
@@ -208,9 +211,16 @@ fn decoded_type(argument: &Argument, private: &TokenStream) -> TokenStream {
         Passing::Borrowed(_) => quote!(#private::Box),
         Passing::OptionallyBorrowed(_) => quote!(#private::OptionalBox),
     };
-    let span = argument.syntax.ty.span();
-    let wrapper = wrapper.into_iter().map(|token| located_at(token, span));
-    quote_spanned!(span=> #(#wrapper)*<#target>)
+    wrap(&wrapper, &target, &argument.syntax.ty.to_token_stream())
+}
+
+/// `wrapper::<inner>`, spanned so that an error in it underlines all of the type that was `written`.
+fn wrap(wrapper: &TokenStream, inner: &TokenStream, written: &TokenStream) -> TokenStream {
+    let first = written.span();
+    let last = written.clone().into_iter().last().map_or(first, |token| token.span());
+    let wrapper = wrapper.clone().into_iter().map(|token| located_at(token, first));
+    let close = located_at(Punct::new('>', Spacing::Alone).into(), last);
+    quote!(#(#wrapper)*::<#inner #close)
 }
 
 fn located_at(mut token: TokenTree, span: Span) -> TokenTree {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::offering::{Inventory, Offering};
 use super::options::Options;
-use super::state::{Given, IntoState, Joins, Missing, Supplied};
+use super::state::{Given, IntoState, Joins, Missing, Supplies};
 use super::template::Template;
 use super::{Agent, BuildError, Limits, Setup};
 use crate::api::{Client, ServerTool};
@@ -117,7 +117,7 @@ impl<S: ?Sized, Supply> AgentBuilder<S, Supply> {
     /// Checks the tools and settings against the API's rules. No request is sent.
     pub fn build(self) -> Result<Agent, BuildError>
     where
-        S: Supplied<Supply>,
+        Supply: Supplies<S>,
     {
         let Parts { client, inventory, offering, state, limits, options, policy } = self.parts;
         if policy.concurrency == 0 {

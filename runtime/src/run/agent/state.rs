@@ -37,21 +37,19 @@ impl<S> Joins<NoState> for S {
     type State = S;
 }
 
-/// Tools that need `Self` can run when the state is [`Missing`] or [`Given`], as `Supply` says.
+/// Tools that need `S` can run when the state is `Self`: [`Missing`] or [`Given`].
+// This way round, the compiler can infer `S` for a `tools![]` that is written inline.
 #[diagnostic::on_unimplemented(
-    message = "the agent's tools take the state `{Self}`, and none was given",
+    message = "the agent's tools take the state `{S}`, and none was given",
     label = "add `.state(..)` before this"
 )]
-pub trait Supplied<Supply> {}
+pub trait Supplies<S: ?Sized> {}
 
 #[diagnostic::do_not_recommend]
-impl Supplied<Missing> for NoState {}
+impl Supplies<NoState> for Missing {}
 
 #[diagnostic::do_not_recommend]
-impl Supplied<Missing> for () {}
-
-#[diagnostic::do_not_recommend]
-impl<S> Supplied<Given> for S {}
+impl<S> Supplies<S> for Given {}
 
 /// A value of the state `S`, or an `Arc` of one.
 #[diagnostic::on_unimplemented(

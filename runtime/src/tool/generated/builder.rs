@@ -5,16 +5,16 @@ use std::sync::Arc;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::{DeserializeOwned, Error as _};
 
+use super::Spec;
 use super::call::Call;
 use super::derive::{ArgumentType, ReturnType, Signature};
-use super::{Returnable, Spec};
 use crate::tool::draft::Draft;
 use crate::tool::{DefinitionError, ToolFuture};
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a tool's argument",
     label = "needs `Deserialize` and `JsonSchema`",
-    note = "derive `serde::Deserialize` and `schemars::JsonSchema` for it; the latter must come from schemars 1, which is also `toolwright::schemars`",
+    note = "derive them; `JsonSchema` must be that of schemars 1, which is also `toolwright::schemars`",
     note = "if the model does not supply it, mark the parameter `#[state]` or `#[context]`"
 )]
 pub trait Argument: Sized {
@@ -28,6 +28,7 @@ type Read<T> = fn(&str, &mut Option<T>) -> serde_json::Result<usize>;
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema> Argument for T {
     const TYPE: ArgumentType = ArgumentType {
+        name: std::any::type_name::<T>,
         derive: SchemaGenerator::subschema_for::<T>,
         try_read: |text| Self::READ(text, &mut None),
     };
@@ -82,39 +83,32 @@ impl<Earlier: Readers, T: 'static> Readers for (Earlier, Read<T>) {
     }
 }
 
-pub struct Builder<R, Plan = ()> {
+pub struct Builder<R> {
     signature: Signature,
     readers: R,
-    plan: Plan,
 }
 
 impl Builder<()> {
-    pub fn new(spec: &'static Spec) -> Self {
-        Self { signature: Signature::new(spec), readers: (), plan: () }
+    pub fn new(spec: &'static Spec, describe_return: fn() -> ReturnType) -> Self {
+        Self { signature: Signature::new(spec, describe_return()), readers: () }
     }
 }
 
-impl<R> Builder<R> {
+impl<R: Readers> Builder<R> {
     pub fn argument<T: Argument>(self) -> Builder<(R, Read<T>)> {
         Builder {
             signature: self.signature.with_argument(T::TYPE),
             readers: (self.readers, T::READ),
-            plan: (),
         }
     }
 
-    pub fn returns<T: Returnable<Plan>, Plan>(self, plan: Plan) -> Builder<R, Plan> {
-        let returned: fn() -> ReturnType = T::describe;
-        Builder { signature: self.signature.with_return(returned), readers: self.readers, plan }
-    }
-}
-
-impl<R: Readers, Plan: Copy + Send + Sync + 'static> Builder<R, Plan> {
-    pub fn run(
+    /// The body is given the plan and does not capture it, so that it is a plain function and this code is shared.
+    pub fn run<Plan: Copy + Send + Sync + 'static>(
         self,
+        plan: Plan,
         body: fn(Call, Plan, R::Values) -> ToolFuture,
     ) -> Result<Draft, DefinitionError> {
-        let Self { signature, readers, plan } = self;
+        let Self { signature, readers } = self;
         signature.into_draft(Arc::new(move |decoder, state, text, context| {
             let mut slots = R::Slots::default();
             decoder.decode(text, &mut |index, text| readers.fill(&mut slots, index, text))?;

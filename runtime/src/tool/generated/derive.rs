@@ -1,4 +1,4 @@
-//! From a function's signature and attributes to its draft. Nothing here is generic.
+//! From a function's signature and attributes to its draft. This is compiled once, not for each tool.
 
 use std::cmp::Ordering;
 
@@ -12,6 +12,7 @@ use crate::tool::draft::{Draft, Input, Options, Returns};
 use crate::tool::schema::{self, Derive, InputSchemas};
 
 pub struct ArgumentType {
+    pub(super) name: fn() -> &'static str,
     pub(super) derive: Derive,
     pub(super) try_read: fn(&str) -> serde_json::Result<usize>,
 }
@@ -30,21 +31,13 @@ pub(super) struct Signature {
 }
 
 impl Signature {
-    pub fn new(spec: &'static Spec) -> Self {
-        Self {
-            spec,
-            arguments: Vec::new(),
-            returned: ReturnType { returns: Returns::Text, name: "", can_fail: false },
-        }
+    pub fn new(spec: &'static Spec, returned: ReturnType) -> Self {
+        Self { spec, arguments: Vec::new(), returned }
     }
 
     pub fn with_argument(mut self, argument: ArgumentType) -> Self {
         self.arguments.push(argument);
         self
-    }
-
-    pub fn with_return(self, describe: fn() -> ReturnType) -> Self {
-        Self { returned: describe(), ..self }
     }
 
     pub fn into_draft(self, handler: Handler) -> Result<Draft, DefinitionError> {
@@ -84,9 +77,8 @@ impl Signature {
     /// The compiler sees only the outermost type. This looks inside it.
     fn check_return_type(&self) -> Result<(), String> {
         let ReturnType { returns, name, .. } = &self.returned;
-        let result = std::any::type_name::<Result<(), ()>>().trim_end_matches(|c| c != '<');
         match returns {
-            Returns::Json(_) if name.contains(result) => Err(format!(
+            Returns::Json(_) if name.contains(generic_name::<Result<(), ()>>()) => Err(format!(
                 "it returns `{name}`, whose inner `Result` would go out as {{\"Err\": ...}} and look like a success; \
                  return one `Result` around the whole value, or use an enum of your own"
             )),
@@ -153,7 +145,9 @@ fn annotate(
         schema["pattern"] = pattern.into();
     }
     let Some(default) = spec.default.as_ref().map(evaluate).transpose()? else {
-        return Ok(schema::allows_type(schema, "null").then_some(Value::Null));
+        // The schema of an `Option<Value>` does not mention null, as it allows everything.
+        let is_option = (argument.name)().starts_with(generic_name::<Option<()>>());
+        return Ok((is_option || schema::allows_type(schema, "null")).then_some(Value::Null));
     };
     (argument.try_read)(&default.to_string())
         .map_err(|error| format!("the default {default} does not fit: {error}"))?;
@@ -196,6 +190,11 @@ fn limit(
         }
         _ => Ok(()),
     }
+}
+
+/// The compiler's name for a generic type, up to its `<`. An alias has the same one.
+fn generic_name<T>() -> &'static str {
+    std::any::type_name::<T>().trim_end_matches(|c| c != '<')
 }
 
 fn evaluate(json: &Json) -> Result<Value, String> {

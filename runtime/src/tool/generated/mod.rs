@@ -7,18 +7,17 @@
 mod builder;
 mod call;
 mod derive;
-mod payload;
+mod probe;
 mod returns;
 mod spec;
 
-use std::marker::PhantomData;
-
 pub use builder::Builder;
 pub use call::StateFor;
-pub use returns::{Returnable, probe};
+pub use probe::probe;
 pub use serde_json::json;
 pub use spec::{ArgumentSpec, Spec, to_json};
 pub use std::boxed::Box;
+pub use std::marker::PhantomData;
 pub use toolwright_macros::{force, tools};
 
 use super::draft::Draft;

@@ -1,0 +1,10 @@
+use toolwright::{Tools, tool, tools};
+
+#[tool]
+async fn lookup() {}
+
+static TOOLS: Tools = tools![lookup];
+
+fn main() {
+    let _ = (&TOOLS, lookup);
+}

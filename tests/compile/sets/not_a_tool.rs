@@ -1,0 +1,9 @@
+use toolwright::{Tools, tools};
+
+async fn lookup() {}
+
+static TOOLS: Tools = tools![lookup];
+
+fn main() {
+    let _ = &TOOLS;
+}

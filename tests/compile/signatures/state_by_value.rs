@@ -1,0 +1,11 @@
+use toolwright::{Tools, tool, tools};
+
+/// Look something up.
+#[tool]
+async fn lookup(#[state] _db: String) {}
+
+static TOOLS: Tools<String> = tools![lookup];
+
+fn main() {
+    let _ = (&TOOLS, lookup);
+}
