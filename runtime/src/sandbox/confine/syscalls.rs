@@ -96,6 +96,7 @@ fn conditional() -> Vec<(c_long, Vec<Test>)> {
         calls.extend([O_WRONLY, O_RDWR].map(|mode| (call, vec![bits(flags, O_ACCMODE, mode)])));
     }
     // The host has to be able to measure and clear every folder.
+    calls.push((SYS_umask, vec![bits(0, 0o700, 0)]));
     let mkdirs = [
         #[cfg(target_arch = "x86_64")]
         (SYS_mkdir, 1),

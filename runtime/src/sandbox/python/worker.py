@@ -32,6 +32,7 @@ TO_HOST = struct.Struct("<cI")
 FROM_HOST = struct.Struct("<cQQ")
 CALL = struct.Struct("<cIQ")
 PAUSE = TO_HOST.pack(b"P", 0)
+OUT_OF_MEMORY = TO_HOST.pack(b"M", 0)
 CHUNK = 1 << 16
 NEXT_SCRIPT = 0  # The host sends each script as the answer to this id.
 SPIN = 20e-6  # Seconds to stay awake for a quick answer, as waking a sleeping core takes longer.
@@ -81,8 +82,13 @@ class Pipes:
             while sent < len(frames):
                 sent += os.write(self.outgoing, memoryview(frames)[sent:])
 
-    def send(self, kind: bytes, payload: bytes = b"") -> None:
+    def send(self, kind: bytes, payload: bytes) -> None:
         self.write(TO_HOST.pack(kind, len(payload)) + payload)
+
+    def give_up(self) -> None:
+        """Reports that memory has run out, without needing any."""
+        os.write(self.outgoing, OUT_OF_MEMORY)
+        os._exit(1)
 
     def is_readable(self) -> bool:
         return bool(select.select((self.incoming,), (), (), 0)[0])
@@ -100,8 +106,7 @@ class Pipes:
                 answers.append((call, kind == b"X", received[FROM_HOST.size : end].decode()))
                 del received[:end]
         except MemoryError:  # Bytes are lost, so the script cannot be left to catch this.
-            self.send(b"M")
-            os._exit(1)
+            self.give_up()
         return answers
 
 
@@ -321,7 +326,7 @@ class Interpreter:
         texts = [stream.open() for stream in self.streams]
         vars(sys).update(zip(("stdout", "stderr", "__stdout__", "__stderr__"), texts * 2))
         asyncio.set_event_loop(self.loop)
-        status, out_of_memory = 0, False
+        status = 0
         try:
             self.execute(code, filename)
         except SystemExit as stop:
@@ -331,18 +336,16 @@ class Interpreter:
                 status = 1
                 print(stop.code, file=self.streams[1].open())
         except BaseException as error:  # noqa: BLE001 - whatever a script raises is its result.
-            status, out_of_memory = 1, isinstance(error, MemoryError)
-            with contextlib.suppress(MemoryError):
-                self.streams[1].open().write(script_traceback(error))
-        if not out_of_memory:
-            self.finish_leftovers()
+            status = 1
+            self.streams[1].open().write(script_traceback(error))
+            if isinstance(error, MemoryError):
+                self.pipes.give_up()
+        self.finish_leftovers()
         for text in (sys.stdout, sys.stderr, *texts):
             with contextlib.suppress(Exception):  # A script may have replaced or detached it.
                 text.flush()
         for stream in self.streams:
             stream.collect_native()
-        if out_of_memory:
-            self.pipes.send(b"M")
         return status
 
     def execute(self, code: str, filename: str) -> None:
@@ -385,7 +388,11 @@ def main() -> None:
         asyncio.set_event_loop_policy(asyncio.WindowsSelectorEventLoopPolicy())
     vars(builtins)["ToolError"] = ToolError
     allow_nested_run()
-    Interpreter().serve(settings["startup"])
+    interpreter = Interpreter()
+    try:
+        interpreter.serve(settings["startup"])
+    except MemoryError:
+        interpreter.pipes.give_up()
 
 
 main()

@@ -1,0 +1,128 @@
+//! When a worker starts, whom it serves, and when it ends.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use toolwright::{Agent, Client, Conversation, Sandbox, tool, tools};
+
+use crate::harness::{Session, TOOLS, again, eventually, given, is_dead, quoted, status_of};
+
+#[tokio::test]
+async fn the_worker_boots_while_the_first_request_is_in_flight() {
+    let folder = tempfile::tempdir().unwrap();
+    let booted = folder.path().join("booted");
+    let sandbox =
+        Sandbox::local().launcher(["env"]).startup(format!("open({}, 'w')", quoted(&booted)));
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", silent.local_addr().unwrap());
+    let client = Client::builder().api_key("unused").base_url(url).build().unwrap();
+    let agent = Agent::builder(client, "model").tools(&TOOLS).sandbox(sandbox).build().unwrap();
+    tokio::select! {
+        outcome = agent.run("Hello?") => panic!("{outcome:?}"),
+        () = eventually("the start-up code has run", || booted.exists()) => {}
+    }
+}
+
+#[tokio::test]
+async fn conversations_never_share_a_worker() {
+    let mut session = Session::new(Sandbox::local()).await;
+    session.print("secret = 1; open('file', 'w')").await;
+    let peek = "import os; print('secret' in dir(), os.listdir())";
+    let first = std::mem::replace(&mut session.conversation, Conversation::new());
+    assert_eq!(session.print(peek).await, "False []");
+    session.conversation = first.clone();
+    assert_eq!(session.print(peek).await, "False []");
+    session.conversation = first;
+    assert_eq!(session.print(peek).await, "True ['file']");
+}
+
+#[tokio::test]
+async fn the_worker_and_its_folder_go_with_the_conversation() {
+    let mut session = Session::new(Sandbox::local()).await;
+    let pid = session.worker_pid().await;
+    let folder = session
+        .print("import os; os.makedirs('a/b'); open('a/b/c', 'w'); print(os.getcwd())")
+        .await;
+    session.conversation = Conversation::new();
+    eventually("the worker is reaped", || status_of(pid, "State").is_none()).await;
+    eventually("its folder is gone", || !Path::new(&folder).exists()).await;
+}
+
+#[tokio::test]
+async fn background_threads_are_frozen_between_scripts() {
+    let mut session = Session::new(Sandbox::local()).await;
+    session.print("import threading\ndef spin():\n  while True: pass\nthreading.Thread(target=spin, daemon=True).start()").await;
+    let pid = session.worker_pid().await;
+    eventually("the worker is stopped", || status_of(pid, "State").unwrap().starts_with('T')).await;
+    assert_eq!(session.print("print(threading.active_count())").await, "2");
+}
+
+#[tokio::test]
+async fn a_worker_killed_between_scripts_is_replaced_and_the_model_told() {
+    let mut session = Session::new(Sandbox::local()).await;
+    let pid = session.worker_pid().await;
+    assert!(Command::new("sh").args(["-c", &format!("kill -9 {pid}")]).status().unwrap().success());
+    eventually("the worker is dead", || {
+        is_dead(pid) && status_of(pid, "Threads").is_none_or(|n| n == "1")
+    })
+    .await;
+    let ran = session.run("print('os' in dir())").await;
+    assert_eq!(ran.stdout, "False\n");
+    assert!(ran.told.contains("fresh"), "{}", ran.told);
+}
+
+#[test]
+fn the_worker_survives_the_thread_that_started_it() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let mut session = runtime.block_on(Session::new(Sandbox::local()));
+    std::thread::scope(|scope| _ = scope.spawn(|| runtime.block_on(session.print("kept = 1"))));
+    assert_eq!(runtime.block_on(session.print("print(kept)")), "1");
+}
+
+/// Tell the test where the worker is.
+#[tool(programmatic)]
+fn report(pid: u32) -> std::io::Result<bool> {
+    std::fs::write(Path::new(&given().unwrap()).join("pid"), pid.to_string()).map(|()| true)
+}
+
+/// Kills a host, without warning, while its worker is busy with `code`.
+async fn assert_dies_with_its_host(sandbox: impl Into<Sandbox>, code: &str) {
+    if given().is_some() {
+        let mut session = Session::with_tools(sandbox, &tools![report]).await;
+        panic!(
+            "{:?}",
+            session.run(&format!("import os; await report(pid=os.getpid())\n{code}")).await
+        );
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let mut host = Command::new(std::env::current_exe().unwrap());
+    let mut host = again(&mut host, folder.path())
+        .env("TMPDIR", folder.path())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    let reported = || std::fs::read_to_string(folder.path().join("pid")).ok()?.parse().ok();
+    eventually("the worker reports", || reported().is_some()).await;
+    let pid = reported().unwrap();
+    let mut running = 0;
+    eventually("the worker is busy", || {
+        running += usize::from(status_of(pid, "State").unwrap().starts_with('R'));
+        running > 10
+    })
+    .await;
+    host.kill().unwrap();
+    host.wait().unwrap();
+    eventually("the worker is dead", || is_dead(pid)).await;
+}
+
+#[tokio::test]
+async fn a_confined_worker_dies_with_its_host() {
+    // This never lets another Python thread run, so only the kernel can end it.
+    assert_dies_with_its_host(Sandbox::local(), "sum(range(10 ** 11))").await;
+}
+
+#[tokio::test]
+async fn a_launched_worker_dies_with_its_host() {
+    assert_dies_with_its_host(Sandbox::local().launcher(["env"]), "for _ in range(10 ** 10): pass")
+        .await;
+}

@@ -1,0 +1,12 @@
+//! The local sandbox, through an agent that talks to the emulator.
+#![cfg(target_os = "linux")]
+
+mod confinement;
+mod corpus;
+mod harness;
+mod launcher;
+mod lifetime;
+mod limits;
+mod options;
+mod recordings;
+mod scripts;
