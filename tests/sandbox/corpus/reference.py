@@ -26,7 +26,9 @@ async def echo(arguments: Any = None, **keywords: Any) -> str:
 async def orders(arguments: Any = None, **keywords: Any) -> str:
     await asyncio.sleep(0)
     ids = range((arguments or keywords)["count"])
-    rows = [{"id": i, "region": ["north", "south", "east"][i % 3], "cents": i * 137 % 1000} for i in ids]
+    rows = [
+        {"id": i, "region": ["north", "south", "east"][i % 3], "cents": i * 137 % 1000} for i in ids
+    ]
     return json.dumps(rows)
 
 
@@ -38,6 +40,8 @@ async def fail(arguments: Any = None) -> str:
 driver = sys.modules["__main__"]
 script = sys.modules["__main__"] = types.ModuleType("__main__")
 vars(script).update(add=add, echo=echo, orders=orders, fail=fail, ToolError=ToolError)
-started = eval(compile(sys.stdin.read(), "script", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), vars(script))
+started = eval(
+    compile(sys.stdin.read(), "script", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), vars(script)
+)
 if inspect.iscoroutine(started):
     asyncio.run(started)

@@ -370,7 +370,9 @@ class Interpreter:
 
 def is_awaited(thread: threading.Thread) -> bool:
     # A pool's threads never end, and a later script may use the pool again.
-    pooled = getattr(getattr(thread, "_target", None), "__module__", "") == "concurrent.futures.thread"
+    pooled = (
+        getattr(getattr(thread, "_target", None), "__module__", "") == "concurrent.futures.thread"
+    )
     return not (thread.daemon or pooled or thread is threading.current_thread())
 
 
