@@ -1,9 +1,36 @@
 //! Turn Rust functions into tools that Claude calls from Python scripts.
+//!
+//! ```no_run
+//! use toolwright::{Agent, Client, Tools, tool, tools};
+//!
+//! /// The height of a mountain, in metres.
+//! #[tool(programmatic)]
+//! async fn height(mountain: &str) -> Option<u32> {
+//!     (mountain == "K2").then_some(8611)
+//! }
+//!
+//! static TOOLS: Tools = tools![height];
+//!
+//! # async fn demo() -> Result<(), Box<dyn std::error::Error>> {
+//! let agent = Agent::builder(Client::from_env()?, "claude-opus-5-5").tools(&TOOLS).build()?;
+//! println!("{}", agent.run("How high is K2?").await?.text());
+//! # Ok(()) }
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | define tools | [`tool`](macro@tool), [`tools!`], [`Tools`] |
+//! | run them | [`Client`], [`Agent`], [`Run`], [`RunError`] |
+//! | keep, approve and resume | [`Conversation`], [`Decision`], [`FileStore`] |
+//! | watch a run | [`Event`], [`Summary`] |
+//! | choose where scripts run | [`Sandbox`], and the feature `local` |
+//! | test without a key | the feature `testing` |
+//! | call or serve MCP tools | the feature `mcp` |
 
 mod api;
 mod message_error;
 mod run;
-pub mod sandbox;
+mod sandbox;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod tool;

@@ -1,1 +1,16 @@
-//! What the test suites share.
+//! Makes each Rust sample in the README and the manual a doc test.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {
+        $(#[cfg(doctest)] #[doc = include_str!(concat!("../../", $path))] mod $name {})*
+    };
+}
+
+pages! {
+    readme: "README.md",
+    checkpoints: "docs/checkpoints.md",
+    errors: "docs/errors.md",
+    running: "docs/running.md",
+    sandboxes: "docs/sandboxes.md",
+    testing: "docs/testing.md",
+}

@@ -66,7 +66,10 @@ impl Driver<'_, '_> {
         };
         let code = match code {
             Ok(code) => code,
-            Err(failure) => return Ok(self.conclude(index, &Err(failure))),
+            Err(failure) => {
+                self.conclude(index, &Err(failure));
+                return Ok(());
+            }
         };
         // While it is out of the slot, dropping the run kills it, and the script with it.
         let Some(mut tenant) = self.take_worker()? else { return Ok(()) };

@@ -1,0 +1,226 @@
+//! What Toolwright assumes of the real API where neither its docs nor recorded traffic say.
+//!
+//! ```text
+//! ANTHROPIC_API_KEY=... cargo test --test live -- --ignored --nocapture
+//! ```
+//!
+//! It makes about fifty small requests, which are billed, and takes a few minutes. The model is
+//! `TOOLWRIGHT_TEST_MODEL`, or else one that accepts a forced `tool_choice`.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use toolwright::{
+    Agent, AgentBuilder, Client, Conversation, Event, Reason, Thinking, ToolChoice, Tools, tool,
+    tools,
+};
+
+/// The secret number.
+#[tool(programmatic)]
+async fn secret_number() -> u32 {
+    7391
+}
+
+/// The secret number, after a long wait.
+#[tool(programmatic)]
+async fn slow_number() -> u32 {
+    tokio::time::sleep(Duration::from_secs(100)).await;
+    7391
+}
+
+/// Always fails.
+#[tool(programmatic)]
+async fn broken() -> Result<u32, String> {
+    Err("out of order".into())
+}
+
+/// Returns an empty string.
+#[tool(programmatic)]
+async fn nothing() -> String {
+    String::new()
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Filter {
+    #[serde(rename = "$top")]
+    top: u32,
+}
+
+/// Returns the filter's `$top`.
+#[tool]
+async fn nested_key(filter: Filter) -> u32 {
+    filter.top
+}
+
+/// Returns its argument.
+#[tool(strict)]
+async fn strict_echo(number: u32) -> u32 {
+    number
+}
+
+/// The hidden number.
+#[tool(programmatic, defer_loading)]
+async fn hidden_number() -> u32 {
+    7391
+}
+
+static TOOLS: Tools = tools![secret_number, slow_number, broken, nothing];
+const QUESTION: &str = "Print the secret number from a script, then tell me it.";
+
+fn builder() -> Result<AgentBuilder> {
+    let model = std::env::var("TOOLWRIGHT_TEST_MODEL").unwrap_or_else(|_| "claude-opus-5".into());
+    Ok(Agent::builder(Client::from_env()?, model).tools(&TOOLS))
+}
+
+async fn finds_the_number(
+    builder: AgentBuilder,
+    conversation: &mut Conversation,
+    question: &str,
+) -> Result<()> {
+    let answer = builder.build()?.ask(conversation, question).await?;
+    ensure!(answer.text().replace(',', "").contains("7391"), "the answer was {:?}", answer.text());
+    Ok(())
+}
+
+async fn works(change: impl FnOnce(AgentBuilder) -> AgentBuilder) -> Result<()> {
+    finds_the_number(change(builder()?), &mut Conversation::new(), QUESTION).await
+}
+
+async fn prints(script: &str, expected: &str) -> Result<()> {
+    let mut printed = String::new();
+    let run = builder()?.build()?.run(format!("Run exactly this script, once:\n{script}"));
+    run.on_event(|event| {
+        if let Event::ScriptFinished { stdout, stderr, .. } = event {
+            printed += &format!("{stdout}{stderr}");
+        }
+    })
+    .await?;
+    ensure!(printed.contains(expected), "it printed {printed:?}");
+    Ok(())
+}
+
+/// A conversation whose script waits for its first call.
+async fn paused() -> Result<Conversation> {
+    let error = builder()?
+        .threads(false)
+        .max_pauses(0)
+        .build()?
+        .run(QUESTION)
+        .await
+        .err()
+        .context("no script paused")?;
+    ensure!(matches!(error.reason(), Reason::Limit(_)), error);
+    Ok(error.into_conversation())
+}
+
+async fn a_continuation_can_be_sent_twice() -> Result<()> {
+    let (agent, conversation) = (builder()?.threads(false).build()?, paused().await?);
+    agent.resume(&mut conversation.clone()).await?;
+    agent.resume(&mut conversation.clone()).await?;
+    Ok(())
+}
+
+async fn an_abandoned_script_is_accepted() -> Result<()> {
+    let mut conversation = paused().await?;
+    conversation.abandon();
+    finds_the_number(builder()?, &mut conversation, QUESTION).await
+}
+
+async fn a_cut_off_reply_after_a_script_can_go_on() -> Result<()> {
+    let mut conversation = paused().await?;
+    let error = builder()?
+        .max_tokens(1)
+        .build()?
+        .resume(&mut conversation)
+        .await
+        .err()
+        .context("nothing was cut off")?;
+    ensure!(matches!(error.reason(), Reason::CutOff(_)), error);
+    builder()?.build()?.resume(&mut conversation).await?;
+    Ok(())
+}
+
+async fn a_container_that_does_not_exist_is_replaced() -> Result<()> {
+    let mut stored = json!(builder()?.build()?.run(QUESTION).await?.conversation());
+    stored["state"]["container"] = "container_011CAAAAAAAAAAAAAAAAAAAA".into();
+    finds_the_number(builder()?, &mut serde_json::from_value(stored)?, QUESTION).await
+}
+
+async fn a_typed_answer_works_with_scripts() -> Result<()> {
+    #[derive(Deserialize, JsonSchema)]
+    struct Secret {
+        number: u32,
+    }
+    ensure!(builder()?.build()?.run(QUESTION).typed::<Secret>().await?.value().number == 7391);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs an API key, and costs money"]
+async fn live_api_behaves_as_assumed() {
+    let (strict, nested, deferred): (Tools, Tools, Tools) =
+        (tools![strict_echo], tools![nested_key], tools![hidden_number]);
+    let hidden =
+        "Find the tool for the hidden number, print the number from a script, then tell me it.";
+    let answers = [
+        (
+            "scripts work in a thread, with cache breakpoints",
+            works(|agent| agent.threads(true).system("Be brief.")).await,
+        ),
+        (
+            "scripts work with the whole history, not streamed",
+            works(|agent| agent.threads(false).stream(false)).await,
+        ),
+        ("scripts work with thinking", works(|agent| agent.thinking(Thinking::Adaptive)).await),
+        (
+            "`tool_choice: any` works with scripts",
+            works(|agent| agent.tool_choice(ToolChoice::Any)).await,
+        ),
+        (
+            "a strict tool may stand beside programmatic ones",
+            works(|agent| agent.tools(&strict)).await,
+        ),
+        ("keys below the root of a schema are free", works(|agent| agent.tools(&nested)).await),
+        (
+            "a deferred tool can be called from a script",
+            async {
+                finds_the_number(builder()?.tools(&deferred), &mut Conversation::new(), hidden)
+                    .await
+            }
+            .await,
+        ),
+        (
+            "a script sees an error's text, raised or returned",
+            prints("print(await broken({}))", "Error: out of order").await,
+        ),
+        (
+            "an empty result reaches a script as it is",
+            prints("print(repr(await nothing({})))", "''").await,
+        ),
+        (
+            "waiting for a tool does not count toward a cell's 90 s",
+            prints("print(await slow_number({}))", "7391").await,
+        ),
+        ("a continuation can be sent twice", a_continuation_can_be_sent_twice().await),
+        ("an abandoned script is accepted", an_abandoned_script_is_accepted().await),
+        (
+            "a cut-off reply after a script can go on",
+            a_cut_off_reply_after_a_script_can_go_on().await,
+        ),
+        (
+            "a container that does not exist is replaced",
+            a_container_that_does_not_exist_is_replaced().await,
+        ),
+        ("a typed answer works with scripts", a_typed_answer_works_with_scripts().await),
+    ];
+    for (assumption, answer) in &answers {
+        match answer {
+            Ok(()) => println!("holds: {assumption}"),
+            Err(error) => println!("FAILS: {assumption}: {error:#}"),
+        }
+    }
+    assert!(answers.iter().all(|(_, answer)| answer.is_ok()));
+}
