@@ -1,0 +1,52 @@
+"""The programs under test, and how to build and start them."""
+
+import os
+import subprocess
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
+CARGO = os.environ.get("CARGO", "cargo")
+NODE_PACKAGE = ROOT / "clients" / "typescript"
+
+OURS = "toolwright"
+FLOOR = "floor"
+PEERS = ("rig", "misanthropic", "rmcp", "typescript")
+CLIENTS = (OURS, *PEERS, FLOOR)
+
+
+def build(name: str) -> None:
+    """Builds one client, or the server. Each is built alone, with only its own features."""
+    if name != "typescript":
+        arguments = ["build", "--release", "-p", f"bench-{name}", "--target-dir", str(TARGET)]
+        subprocess.run([CARGO, *arguments], cwd=ROOT, check=True)
+    elif not (NODE_PACKAGE / "node_modules").exists():
+        subprocess.run(["npm", "ci", "--silent"], cwd=NODE_PACKAGE, check=True)
+
+
+def command(name: str) -> list[str]:
+    if name == "typescript":
+        return ["node", str(NODE_PACKAGE / "main.mjs")]
+    return [str(TARGET / "release" / f"bench-{name}")]
+
+
+def environment() -> dict[str, str]:
+    """This environment, less anything that could lead a client away from loopback."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("ANTHROPIC_", "OTEL_")) and not name.upper().endswith("_PROXY")
+    }
+
+
+def version(name: str) -> str:
+    if name == "typescript":
+        sdk = output("node", "-p", "require('./package.json').dependencies['@anthropic-ai/sdk']")
+        return f"@anthropic-ai/sdk {sdk} on Node {output('node', '--version')}"
+    packages = tomllib.loads((ROOT / "Cargo.lock").read_text())["package"]
+    return next(f"{name} {package['version']}" for package in packages if package["name"] == name)
+
+
+def output(*arguments: str) -> str:
+    return subprocess.check_output(arguments, cwd=NODE_PACKAGE, text=True).strip()

@@ -1,0 +1,80 @@
+"""Figures, and the targets that they are held to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .clients import FLOOR, OURS
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A cost, so less is better."""
+
+    value: float
+    unit: str
+    capped: bool = False  # The true value is higher.
+    allowance: float = 0  # A value up to this meets the target, whatever the peers do.
+
+    def __str__(self) -> str:
+        value, unit = self.value, self.unit
+        if unit == "s" and abs(value) < 1:
+            value, unit = value * 1000, "ms"
+        digits = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+        return f"{'over ' * self.capped}{digits} {unit}".strip()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One figure for each client. The best peer's must be `ratio` times ours."""
+
+    key: str
+    title: str
+    clients: tuple[str, ...]
+    take: Callable[[str], Figure]
+    ratio: float
+    target: str = ""  # In words, where the ratio does not say it all.
+    rival: str | None = None  # The peer to beat, where that is not the best.
+
+    def judge(self, figures: dict[str, Figure]) -> tuple[str, str]:
+        """The ratio and the verdict, each blank where the figures do not give one."""
+        ours = figures.get(OURS)
+        if ours is None:
+            return "", ""
+        if ours.capped:
+            return "", "missed"
+        rivals = [
+            figure
+            for name, figure in figures.items()
+            if name not in (OURS, FLOOR) and self.rival in (None, name)
+        ]
+        allowed = 0 < ours.value <= ours.allowance
+        if not rivals:
+            return "", "met" if allowed else ""
+        best = min(rivals, key=lambda figure: figure.value)
+        if min(ours.value, best.value) <= 0:
+            return "", "unclear"
+        ratio = best.value / ours.value
+        verdict = "met" if ratio > self.ratio or allowed else "unclear" if best.capped else "missed"
+        return f"{'over ' * best.capped}{ratio:.2f}×", verdict
+
+
+@dataclass(frozen=True)
+class Growth:
+    """Toolwright alone, at a size and at ten times that. `title` has a place for the size."""
+
+    key: str
+    title: str
+    size: int
+    take: Callable[[int], Figure]
+
+    LIMIT = 11
+
+    def judge(self, usual: Figure, tenfold: Figure) -> tuple[str, str]:
+        if usual.capped:
+            return "", "unclear"
+        growth = tenfold.value / usual.value
+        verdict = "missed" if growth > self.LIMIT else "unclear" if tenfold.capped else "met"
+        return f"{'over ' * tenfold.capped}{growth:.1f}×", verdict
+
+
+Measure = Comparison | Growth

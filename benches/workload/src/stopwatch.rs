@@ -1,0 +1,63 @@
+//! Times a job in the same way for every client, and tells the driver.
+
+use std::hint::black_box;
+use std::io::Read;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use tokio::runtime::Runtime;
+use tokio::task::JoinSet;
+
+use crate::{Chat, Dispatch, Error, WARM_UP, prompt};
+
+/// The runtime that `#[tokio::main]` would give.
+pub fn runtime() -> Result<Runtime, Error> {
+    Ok(Runtime::new()?)
+}
+
+/// Warms up, then starts all runs at once. `run` takes a prompt and gives the bytes of text it received.
+pub async fn time_runs<F>(chat: &Chat, run: impl Fn(String) -> F) -> Result<(), Error>
+where
+    F: Future<Output = Result<usize, Error>> + Send + 'static,
+{
+    tokio::spawn(run(prompt(WARM_UP))).await??;
+    let start = start();
+    let mut runs: JoinSet<_> = (1..=chat.runs).map(prompt).map(run).collect();
+    let mut text_bytes = 0;
+    while let Some(finished) = runs.join_next().await {
+        text_bytes += finished??;
+    }
+    report(start.elapsed(), text_bytes)
+}
+
+/// Warms up, then times `call`, which takes a tool's name and arguments and gives its result's text.
+pub async fn time_dispatch(
+    job: &Dispatch,
+    mut call: impl AsyncFnMut(&str, &str) -> Result<String, Error>,
+) -> Result<(), Error> {
+    let mut repeat = async |times: usize| {
+        let mut output = String::new();
+        for _ in 0..times {
+            output = black_box(call(black_box(&job.tool), black_box(&job.arguments)).await?);
+        }
+        Ok::<_, Error>(output)
+    };
+    repeat(job.calls / 10).await?;
+    let start = start();
+    let output = repeat(job.calls).await?;
+    report(start.elapsed(), output)
+}
+
+/// Starts the clock, and with it the driver's time cap.
+pub fn start() -> Instant {
+    println!("started");
+    Instant::now()
+}
+
+/// Prints the time and the proof of the work, then stays alive while the driver reads the peak memory.
+pub fn report(elapsed: Duration, proof: impl Serialize) -> Result<(), Error> {
+    let seconds = elapsed.as_secs_f64();
+    println!("{}", serde_json::json!({ "seconds": seconds, "proof": proof }));
+    std::io::stdin().read_to_end(&mut Vec::new())?;
+    Ok(())
+}
