@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 try:
-    import pandas as pd  # type: ignore[import-untyped]
+    import pandas as pd  # type: ignore[import-untyped, unused-ignore]
 except ImportError:
     sys.exit(
         "this example needs pandas. Install it, then run again:\n"

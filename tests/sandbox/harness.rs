@@ -112,7 +112,7 @@ impl Session {
         };
         let answer =
             self.agent.ask(&mut self.conversation, "Go on.").on_event(listener).await.unwrap();
-        let (told, is_error) = serde_json::from_str(&answer.text()).unwrap();
+        let (told, is_error) = serde_json::from_str(answer.text()).unwrap();
         Ran { told, is_error, ..std::mem::take(&mut *ran.lock().unwrap()) }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use toolwright::{LocalSandbox, Sandbox};
 
 use crate::corpus::compare;
-use crate::harness::{Session, quoted};
+use crate::harness::{Session, eventually, is_dead, quoted};
 
 /// The command that the manual gives.
 fn bubblewrap() -> LocalSandbox {
@@ -44,5 +44,27 @@ async fn a_launcher_that_fails_later_says_why() {
     assert!(
         ran.is_error && ran.told.contains("daemon is down") && ran.told.contains("125"),
         "{ran:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_worker_that_outlives_its_launcher_still_ends() {
+    let launcher = ["sh", "-c", r#""$@"; exit"#, "sh"];
+    let mut session =
+        Session::new(Sandbox::local().launcher(launcher).time_limit(Duration::from_secs(1))).await;
+    let pid = session.worker_pid().await;
+    session.breach("import time; time.sleep(100)", "time limit").await;
+    eventually("the worker is dead", || is_dead(pid)).await;
+}
+
+/// Windows cannot wait on pipes, so the worker reads differently there.
+#[tokio::test]
+async fn the_way_of_reading_that_windows_needs_works() {
+    let as_on_windows = r#"import asyncio, os, sys; os.name = "nt"; exec(sys.argv[-1])"#;
+    let launcher = ["sh", "-c", r#"exec "$1" -I -X utf8 -c "$0" "$@""#, as_on_windows];
+    let code = "import asyncio; print(await add(a=1, b=2), await asyncio.gather(echo(text='a'), echo(text='b')))";
+    assert_eq!(
+        Session::new(Sandbox::local().launcher(launcher)).await.print(code).await,
+        "3 ['a', 'b']"
     );
 }

@@ -144,6 +144,8 @@ impl Worker {
                 if known.is_none() {
                     self.script.add_stderr(&stderr);
                 }
+                // A Python that outlives its launcher exits when its stdin closes.
+                self.link = None;
                 self.phase = Phase::Ended(known.take().unwrap_or(cause));
             }
             Phase::Ended(breach) => {
