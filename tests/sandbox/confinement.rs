@@ -1,4 +1,4 @@
-//! What a script cannot do. Every attempt is aimed at something that the test made, and is also
+//! What a script cannot do. Every attempt is aimed at something that the test made, and most are also
 //! shown to succeed without confinement.
 
 use std::fs;
