@@ -1,7 +1,10 @@
 //! Connects an example to the real API or to the emulator, and shows its runs.
 
+use std::path::PathBuf;
+
+use anyhow::Context;
 use toolwright::testing::{Emulator, Turn};
-use toolwright::{Agent, AgentBuilder, Answer, Client, Run, RunError};
+use toolwright::{Agent, AgentBuilder, Answer, Client, Report, Run, RunError};
 
 use crate::Options;
 use crate::display::Display;
@@ -9,6 +12,9 @@ use crate::display::Display;
 /// An example's model, real or scripted.
 pub struct Demo {
     builder: AgentBuilder,
+    report: Option<(Report, PathBuf)>,
+    /// The heading of each run in the report.
+    title: String,
     /// It stops when it is dropped.
     _emulator: Option<Emulator>,
 }
@@ -19,6 +25,11 @@ impl Demo {
         options: &Options,
         turns: impl IntoIterator<Item = Turn>,
     ) -> anyhow::Result<Self> {
+        let report = options.report.clone().map(|path| (Report::new(), path));
+        // A bad path should show before any tokens are spent.
+        if let Some((report, path)) = &report {
+            report.save(path).with_context(|| format!("cannot write {}", path.display()))?;
+        }
         let (client, emulator) = if options.live {
             (Client::from_env()?, None)
         } else {
@@ -28,8 +39,11 @@ impl Demo {
             let emulator = Emulator::start(turns).await?;
             (emulator.client(), Some(emulator))
         };
+        let model = if options.live { &options.model } else { "a scripted model" };
         Ok(Self {
             builder: Agent::builder(client, &options.model).sandbox(options.sandbox),
+            report,
+            title: format!("The {} example, with {model}", program_name()),
             _emulator: emulator,
         })
     }
@@ -39,9 +53,21 @@ impl Demo {
         self.builder.clone()
     }
 
-    /// Awaits `run`, showing it in the terminal.
+    /// Awaits `run`, showing it in the terminal and adding it to any report.
     pub async fn show(&self, run: Run<'_>) -> Result<Answer, RunError> {
         let mut display = Display::new();
-        run.on_event(move |event| display.show(event)).await
+        let run = run.on_event(move |event| display.show(event));
+        let Some((report, path)) = &self.report else { return run.await };
+        let outcome = run.on_event(report.titled_listener(&self.title)).await;
+        match report.save(path) {
+            Ok(()) => println!("The report is in {}", path.display()),
+            Err(error) => eprintln!("cannot write {}: {error}", path.display()),
+        }
+        outcome
     }
+}
+
+fn program_name() -> String {
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    program.file_stem().unwrap_or_default().to_string_lossy().into()
 }

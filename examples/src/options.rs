@@ -1,5 +1,7 @@
 //! The command line of every example.
 
+use std::path::PathBuf;
+
 use anyhow::bail;
 use lexopt::prelude::*;
 use toolwright::Sandbox;
@@ -7,7 +9,8 @@ use toolwright::Sandbox;
 const FLAGS: &str =
     "  --live            use the real API (ANTHROPIC_API_KEY) instead of a scripted model
   --model NAME      the model for --live
-  --sandbox WHERE   where scripts run: hosted, local or none";
+  --sandbox WHERE   where scripts run: hosted, local or none
+  --report FILE     write an HTML report of the run";
 
 /// What the user asked for.
 pub struct Options {
@@ -17,6 +20,8 @@ pub struct Options {
     pub model: String,
     /// Where scripts run.
     pub sandbox: SandboxChoice,
+    /// Where to write the report, if anywhere.
+    pub report: Option<PathBuf>,
     /// The arguments that are not flags.
     pub words: Vec<String>,
 }
@@ -35,8 +40,13 @@ pub enum SandboxChoice {
 impl Options {
     /// Reads the command line. For `--help`, prints `usage` and exits.
     pub fn parse(usage: &str, sandbox: SandboxChoice) -> anyhow::Result<Self> {
-        let mut options =
-            Self { live: false, model: "claude-opus-5-5".into(), sandbox, words: Vec::new() };
+        let mut options = Self {
+            live: false,
+            model: "claude-opus-5-5".into(),
+            sandbox,
+            report: None,
+            words: Vec::new(),
+        };
         let mut parser = lexopt::Parser::from_env();
         while let Some(argument) = parser.next()? {
             match argument {
@@ -50,6 +60,7 @@ impl Options {
                         other => bail!("--sandbox takes hosted, local or none, not `{other}`"),
                     }
                 }
+                Long("report") => options.report = Some(parser.value()?.into()),
                 Long("help") | Short('h') => {
                     println!("{usage}\n\n{FLAGS}");
                     std::process::exit(0);

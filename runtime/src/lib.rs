@@ -28,7 +28,10 @@
 //! | call or serve MCP tools | the feature `mcp` |
 
 mod api;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 mod message_error;
+mod report;
 mod run;
 mod sandbox;
 #[cfg(feature = "testing")]
@@ -56,6 +59,9 @@ pub use run::{
     Conversation, CutOff, Decision, Event, Events, FileStore, Limit, Next, Prompt, Reason, Run,
     RunError, Summary, Thinking, ToolChoice, UsageError, state,
 };
+
+// Looking at a run
+pub use report::Report;
 
 // Where scripts run
 #[cfg(feature = "local")]

@@ -200,7 +200,7 @@ impl ClientBuilder {
     }
 }
 
-fn http_client(url: &Url) -> Result<reqwest::Client, Box<dyn Error>> {
+pub(crate) fn http_client(url: &Url) -> Result<reqwest::Client, Box<dyn Error>> {
     let is_loopback = matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]"));
     // ring has no post-quantum key exchange. An application that installs another provider gets it.
     #[allow(deprecated)]

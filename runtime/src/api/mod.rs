@@ -17,6 +17,8 @@ pub(crate) use block::{Block, BlockKind, ToolUse};
 pub(crate) use body::{Body, MAX_REQUEST_BYTES};
 pub use client::Client;
 pub(crate) use client::{Progress, Request};
+#[cfg(feature = "mcp")]
+pub(crate) use config::http_client;
 pub use config::{ClientBuilder, ConfigError};
 pub use error::{ApiError, ApiErrorKind};
 pub use reply::{Reply, StopReason};

@@ -13,6 +13,8 @@ pub(crate) mod observer;
 mod outcome;
 
 pub use agent::{Agent, AgentBuilder, BuildError, Thinking, ToolChoice, state};
+#[cfg(feature = "mcp")]
+pub(crate) use call::told;
 pub use call::{Call, CallResult, Decision};
 pub use checkpoint::{Checkpoint, CheckpointError, FileStore};
 pub use conversation::{Conversation, CutOff, Next, Prompt, UsageError};

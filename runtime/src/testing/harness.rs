@@ -79,7 +79,7 @@ impl Harness {
     pub async fn call(&self, name: &str, input: Value) -> Result<String, TestError> {
         let (id, arguments) = ("toolu_test".into(), input.to_string().into());
         let call = Call { id, name: name.into(), arguments, caller: Caller::Direct };
-        let result = Arc::new(self.dispatcher()?).call(call).await;
+        let result = Arc::new(self.dispatcher()?).call(call, None).await;
         result.as_ref().map(text_of).map_err(|failure| TestError::new(failure.message()))
     }
 

@@ -28,5 +28,7 @@ pub use macros::{ForcedTool, tool};
 pub(crate) use name::check_name;
 pub use runtime_tool::RuntimeTool;
 pub(crate) use schema::strict_schema_for;
+#[cfg(feature = "mcp")]
+pub(crate) use schema::{edit_all, resolve};
 pub(crate) use set::check_together;
 pub use set::{NoState, Tools};

@@ -125,8 +125,13 @@ impl Dispatcher {
     }
 
     /// Takes one call all the way, for those who have no batch, checkpoint or listener.
+    /// `slots` caps the calls that run at once, as a batch does.
     #[cfg(any(feature = "mcp", feature = "testing"))]
-    pub async fn call(self: Arc<Self>, call: Call) -> CallResult {
+    pub async fn call(
+        self: Arc<Self>,
+        call: Call,
+        slots: Option<Arc<tokio::sync::Semaphore>>,
+    ) -> CallResult {
         let job = Job {
             key: 0,
             call,
@@ -135,7 +140,7 @@ impl Dispatcher {
             approved: false,
             edited: false,
         };
-        match self.clone().admit(job, None).await {
+        match self.clone().admit(job, slots).await {
             Stage::Cleared(ticket) => self.execute(ticket).await.result,
             Stage::Suspended(_) => {
                 Err(super::call::told::not_run("it needs approval, and there is no approver."))

@@ -96,7 +96,7 @@ pub(super) fn allows_type(schema: &Value, name: &str) -> bool {
 }
 
 /// What a local `$ref` points at.
-pub(super) fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
+pub(crate) fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
     root.pointer(
         &percent_encoding::percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?,
     )
@@ -160,7 +160,7 @@ pub(super) fn subschemas<'a>(schema: &'a Value, path: &str) -> Vec<(String, &'a 
 }
 
 /// Edits a schema, and then whatever subschemas it has afterwards.
-fn edit_all(schema: &mut Value, path: &str, edit: &mut dyn FnMut(&mut Value, &str)) {
+pub(crate) fn edit_all(schema: &mut Value, path: &str, edit: &mut dyn FnMut(&mut Value, &str)) {
     edit(schema, path);
     for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
         let children: Vec<(&str, &mut Value)> = match (holds(keyword), value) {

@@ -1,0 +1,137 @@
+//! An open line to a server, and calls over it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::model::{CallToolRequestParams, JsonObject, Tool};
+use tokio::sync::Mutex;
+
+use super::Selection;
+use super::endpoint::Dialer;
+use super::session::{self, Session};
+use crate::mcp::{McpError, content};
+use crate::run::told;
+use crate::{CallResult, Caller, Failure};
+
+/// Ends a list whose cursor never does.
+const MAX_PAGES: usize = 10_000;
+
+/// A connection to an MCP server, from [`Program::connect`](crate::mcp::Program::connect) or
+/// [`Endpoint::connect`](crate::mcp::Endpoint::connect).
+///
+/// Clones share it, and so do the tools made from it: you need not keep it.
+#[derive(Clone)]
+pub struct Connection(Arc<Link>);
+
+struct Link {
+    label: String,
+    /// Sorted, so that the prompt cache survives a server that shuffles them.
+    tools: Vec<Tool>,
+    instructions: Option<String>,
+    /// `None` once the server has forgotten it.
+    session: Mutex<Option<Arc<Session>>>,
+    /// A child process has none: started again, it would have lost its state unnoticed.
+    dialer: Option<Dialer>,
+}
+
+impl Connection {
+    pub(super) async fn establish(
+        label: &str,
+        open: impl Future<Output = Result<Session, String>>,
+        dialer: Option<Dialer>,
+        timeout: Duration,
+    ) -> Result<Self, McpError> {
+        let open_and_list = async {
+            let session = open.await?;
+            let list = session.list_all_tools_with_max_pages(MAX_PAGES).await.map_err(|error| {
+                format!("its tools cannot be listed: {}", session::explain(&error))
+            })?;
+            Ok((session, list.items))
+        };
+        let (session, mut tools) = tokio::time::timeout(timeout, open_and_list)
+            .await
+            .unwrap_or_else(|_| {
+                Err(format!(
+                    "no answer came in {timeout:?}; if it is slow, raise `connect_timeout`"
+                ))
+            })
+            .map_err(|problem| {
+                McpError::new(format!("cannot connect to the MCP server `{label}`: {problem}"))
+            })?;
+        tools.sort_by(|a, b| a.name.cmp(&b.name));
+        tools.dedup_by(|a, b| a.name == b.name);
+        Ok(Self(Arc::new(Link {
+            label: label.into(),
+            tools,
+            instructions: session.peer_info().and_then(|info| info.instructions.clone()),
+            session: Mutex::new(Some(Arc::new(session))),
+            dialer,
+        })))
+    }
+
+    /// Starts a selection with all the tools that the server listed when it was connected.
+    pub fn tools(&self) -> Selection {
+        Selection::new(self.clone())
+    }
+
+    /// The server's own names for its tools, sorted.
+    pub fn tool_names(&self) -> impl Iterator<Item = &str> {
+        self.listed().iter().map(|tool| &*tool.name)
+    }
+
+    /// The server's advice on using its tools. The model sees it only if you add it to a prompt.
+    pub fn instructions(&self) -> Option<&str> {
+        self.0.instructions.as_deref()
+    }
+
+    pub(super) fn label(&self) -> &str {
+        &self.0.label
+    }
+
+    pub(super) fn listed(&self) -> &[Tool] {
+        &self.0.tools
+    }
+
+    /// Sends the call at most once. Dropping the future asks the server to cancel it.
+    pub(super) async fn call(
+        &self,
+        name: String,
+        arguments: JsonObject,
+        caller: &Caller,
+    ) -> CallResult {
+        let session = self.session().await?;
+        // The peer's method, since the session's own posts the call again when asked for more input.
+        let request = CallToolRequestParams::new(name).with_arguments(arguments);
+        match session.peer().call_tool(request).await {
+            Ok(result) => content::from_mcp(result, caller),
+            Err(error) => {
+                if session::is_expiry(&error) {
+                    self.0.session.lock().await.take_if(|current| Arc::ptr_eq(current, &session));
+                }
+                Err(session::to_failure(error))
+            }
+        }
+    }
+
+    /// The open session, or a new one in place of one that has ended.
+    async fn session(&self) -> Result<Arc<Session>, Failure> {
+        let mut current = self.0.session.lock().await;
+        if let Some(session) = current.as_ref().filter(|session| !session.is_transport_closed()) {
+            return Ok(session.clone());
+        }
+        let dialer =
+            self.0.dialer.as_ref().ok_or_else(|| told::not_run("its server has stopped."))?;
+        let session = dialer.open().await.map_err(|error| {
+            tracing::warn!(server = self.label(), error, "cannot reconnect to an MCP server");
+            told::not_run("its server cannot be reached.")
+        })?;
+        Ok(current.insert(Arc::new(session)).clone())
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Connection").field(&self.label()).finish()
+    }
+}

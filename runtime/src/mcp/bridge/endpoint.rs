@@ -1,0 +1,125 @@
+//! A server that is reached over streamable HTTP.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::Url;
+use reqwest::header::{HeaderName, HeaderValue};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::common::client_side_sse::ExponentialBackoff;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as Config;
+
+use super::Connection;
+use super::session::{self, CONNECT_TIMEOUT, MAX_MESSAGE_BYTES, Session};
+use crate::mcp::McpError;
+
+/// An MCP server to reach over streamable HTTP. Redirects are not followed.
+///
+/// ```no_run
+/// # async fn demo(token: String) -> Result<(), toolwright::mcp::McpError> {
+/// use toolwright::mcp::Endpoint;
+///
+/// let tracker = Endpoint::new("https://tracker.example.com/mcp").bearer_token(token);
+/// let tools = tracker.connect().await?.tools().programmatic().build()?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Endpoint {
+    url: String,
+    headers: Vec<(String, String)>,
+    connect_timeout: Duration,
+}
+
+impl Endpoint {
+    /// The server's address, with its path.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), headers: Vec::new(), connect_timeout: CONNECT_TIMEOUT }
+    }
+
+    /// Sends `Authorization: Bearer <token>` with every request.
+    pub fn bearer_token(self, token: impl AsRef<str>) -> Self {
+        self.header("authorization", format!("Bearer {}", token.as_ref().trim()))
+    }
+
+    /// Sends this header with every request.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// The time it has to answer and list its tools. The default is 60 s.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.connect_timeout = timeout;
+        self
+    }
+
+    /// Connects, and lists its tools.
+    pub async fn connect(&self) -> Result<Connection, McpError> {
+        let url = self.parsed_url().ok_or_else(|| {
+            McpError::new(
+                "the MCP server's URL is not an http(s) address, such as https://host/mcp",
+            )
+        })?;
+        let http = crate::api::http_client(&url)
+            .map_err(|error| McpError::new(format!("the HTTP client cannot start: {error}")))?;
+        let dialer = Dialer { http, config: self.config(&url)? };
+        // The rest of the address can hold a key.
+        let label = url.origin().ascii_serialization();
+        Connection::establish(&label, dialer.open(), Some(dialer.clone()), self.connect_timeout)
+            .await
+    }
+
+    fn parsed_url(&self) -> Option<Url> {
+        Url::parse(&self.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    }
+
+    fn config(&self, url: &Url) -> Result<Config, McpError> {
+        let mut headers = HashMap::new();
+        for (name, value) in &self.headers {
+            let parsed = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+            let (name, mut value) = parsed.ok_or_else(|| {
+                McpError::new(format!("HTTP does not allow a character in the header `{name}`"))
+            })?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        let mut config = Config::with_uri(url.as_str())
+            .custom_headers(headers)
+            // The dispatcher has its own caps.
+            .max_concurrent_requests(1024)
+            .max_json_response_size(MAX_MESSAGE_BYTES)
+            .max_sse_event_size(MAX_MESSAGE_BYTES)
+            // Otherwise rmcp posts a call again after a 404, which a gateway can give after the work is done.
+            .reinit_on_expired_session(false);
+        // Resuming a broken stream only reads, but by default it goes on for ever.
+        let mut resumption = ExponentialBackoff::default();
+        resumption.max_times = Some(3);
+        resumption.base_duration = Duration::from_millis(250);
+        config.retry_config = Arc::new(resumption);
+        Ok(config)
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let origin = self.parsed_url().map(|url| url.origin().ascii_serialization());
+        f.debug_struct("Endpoint").field("origin", &origin).finish_non_exhaustive()
+    }
+}
+
+/// Opens sessions with one endpoint.
+#[derive(Clone)]
+pub(super) struct Dialer {
+    http: reqwest::Client,
+    config: Config,
+}
+
+impl Dialer {
+    pub async fn open(&self) -> Result<Session, String> {
+        let Self { http, config } = self.clone();
+        session::open(StreamableHttpClientTransport::with_client(http, config)).await
+    }
+}

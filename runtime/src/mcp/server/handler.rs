@@ -1,0 +1,124 @@
+//! Answers `tools/list` and `tools/call`.
+
+use std::sync::Arc;
+
+use rmcp::model::{
+    self, CallToolRequestParams, CallToolResponse, JsonObject, ListToolsResult,
+    PaginatedRequestParams, ProtocolVersion, ServerConfig, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use super::Setup;
+use crate::mcp::{McpError, content};
+use crate::run::dispatch::{Dispatcher, Entry, Toolbox};
+use crate::tool::{Tool, edit_all};
+use crate::{Call, Caller, DefinitionError};
+
+#[derive(Clone)]
+pub(super) struct Handler {
+    info: Arc<ServerConfig>,
+    dispatcher: Arc<Dispatcher>,
+    slots: Arc<Semaphore>,
+}
+
+impl Handler {
+    pub fn new(Setup { info, sets, state, policy }: Setup) -> Result<Self, McpError> {
+        if policy.concurrency == 0 {
+            return Err(McpError::new(
+                "with a `concurrency` of 0 no call could run; allow 1 or more",
+            ));
+        }
+        let is_served = |entry: &Entry| {
+            let is_served = !entry.tool.approval || policy.approver.is_some();
+            if !is_served {
+                tracing::warn!(tool = entry.tool.name, "not served over MCP: it needs an approver");
+            }
+            is_served
+        };
+        let toolbox = sets
+            .into_iter()
+            .collect::<Result<Vec<_>, DefinitionError>>()
+            .and_then(|sets| {
+                Toolbox::new(sets.into_iter().flatten().filter(is_served).collect(), true)
+            })
+            .map_err(|error| McpError::new(format!("the tools cannot be served: {error}")))?;
+        let slots = Arc::new(Semaphore::new(policy.concurrency.min(Semaphore::MAX_PERMITS)));
+        let dispatcher = Arc::new(Dispatcher { toolbox: Arc::new(toolbox), state, policy });
+        Ok(Self { info: Arc::new(info), dispatcher, slots })
+    }
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::clone(&self.info)
+    }
+
+    async fn list_tools(
+        &self,
+        _page: Option<PaginatedRequestParams>,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = self.dispatcher.toolbox.tools();
+        Ok(ListToolsResult::with_all_items(tools.map(|tool| describe(tool, &context)).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Some(Entry { tool, .. }) = self.dispatcher.toolbox.get(&request.name) else {
+            let message = format!("There is no tool named `{}`.", request.name);
+            return Err(ErrorData::invalid_params(message, None));
+        };
+        let call = Call {
+            // A request's own id is unique only to its client.
+            id: format!("mcp_{:032x}", fastrand::u128(..)).into(),
+            name: request.name.into(),
+            arguments: Value::from(request.arguments.unwrap_or_default()).to_string().into(),
+            caller: Caller::Direct,
+        };
+        let work = self.dispatcher.clone().call(call, Some(self.slots.clone()));
+        let Some(result) = context.ct.run_until_cancelled(work).await else {
+            return Err(ErrorData::internal_error("The call was cancelled.", None));
+        };
+        let is_json = result.is_ok() && tool.output_schema().is_some();
+        let mut result = content::to_mcp(result);
+        let text = result.content.first().and_then(|block| block.as_text()).filter(|_| is_json);
+        result.structured_content = text
+            .and_then(|block| serde_json::from_str::<Value>(&block.text).ok())
+            .map(|json| if is_wrapped(tool, &context) { json!({"result": json}) } else { json });
+        Ok(result.into())
+    }
+}
+
+fn describe(tool: &Tool, context: &RequestContext<RoleServer>) -> model::Tool {
+    let object =
+        |schema: &Value| Arc::<JsonObject>::new(schema.as_object().cloned().unwrap_or_default());
+    let (name, description) = (tool.name.clone(), tool.description().to_owned());
+    let mut listed = model::Tool::new(name, description, object(tool.input_schema()));
+    listed.annotations = tool.idempotent.then(|| ToolAnnotations::new().idempotent(true));
+    listed.output_schema = tool.output_schema().map(|schema| {
+        if is_wrapped(tool, context) { object(&wrap(schema.clone())) } else { object(schema) }
+    });
+    listed
+}
+
+/// Before the 2026-07-28 revision, structured content had to be an object.
+fn is_wrapped(tool: &Tool, context: &RequestContext<RoleServer>) -> bool {
+    let takes_any_json = |version: ProtocolVersion| version >= ProtocolVersion::V_2026_07_28;
+    tool.output_schema().is_some_and(|schema| schema["type"] != "object")
+        && !context.protocol_version().is_some_and(takes_any_json)
+}
+
+fn wrap(mut schema: Value) -> Value {
+    edit_all(&mut schema, "", &mut |schema, _| {
+        if let Some(pointer) = schema["$ref"].as_str().and_then(|target| target.strip_prefix('#')) {
+            schema["$ref"] = format!("#/properties/result{pointer}").into();
+        }
+    });
+    json!({"type": "object", "properties": {"result": schema}, "required": ["result"]})
+}

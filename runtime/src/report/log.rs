@@ -1,0 +1,218 @@
+//! One run's events, gathered into the steps that the page shows.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::{Call, Caller, Event, Summary};
+
+/// Arguments and errors are cut here, so that the page grows with the calls and not with their data.
+const EXCERPT_BYTES: usize = 500;
+
+pub(super) struct RunLog {
+    pub title: String,
+    /// Each with the time at which it began. All times count from the run's first event.
+    pub steps: Vec<(Duration, Step)>,
+    /// The totals, and the reason if there was no answer.
+    pub end: Option<(Summary, Option<String>)>,
+    pub last_event: Duration,
+    began: Instant,
+    /// The step of each script.
+    scripts: HashMap<String, usize>,
+    /// The step of each running call, and its place among that step's calls.
+    running: HashMap<Arc<str>, (usize, usize)>,
+    /// What the reply that is arriving has added, in case it must be forgotten.
+    reply_starts_at: usize,
+    ended_by_reply: Vec<usize>,
+}
+
+pub(super) enum Step {
+    Text(String),
+    Thinking(String),
+    Script(Script),
+    Direct(Calls),
+    Note { label: &'static str, text: String },
+}
+
+#[derive(Default)]
+pub(super) struct Script {
+    /// Unknown when the script began in an earlier run.
+    pub code: Option<String>,
+    pub calls: Calls,
+    pub end: Option<ScriptEnd>,
+}
+
+pub(super) struct ScriptEnd {
+    pub stdout: String,
+    pub stderr: String,
+    pub return_code: i32,
+}
+
+/// Calls in the order in which they began. Those that overlap are in different lanes.
+#[derive(Default)]
+pub(super) struct Calls {
+    pub list: Vec<CallLog>,
+    /// Also the most calls that ran at once.
+    pub lanes: usize,
+    free_lanes: BinaryHeap<Reverse<usize>>,
+}
+
+pub(super) struct CallLog {
+    pub tool: Arc<str>,
+    pub arguments: String,
+    pub lane: usize,
+    pub began: Duration,
+    pub end: Option<CallEnd>,
+}
+
+pub(super) struct CallEnd {
+    pub at: Duration,
+    pub elapsed: Duration,
+    pub bytes: usize,
+    pub error: Option<String>,
+}
+
+impl RunLog {
+    pub fn new(title: String, began: Instant) -> Self {
+        Self {
+            title,
+            steps: Vec::new(),
+            end: None,
+            last_event: Duration::ZERO,
+            began,
+            scripts: HashMap::new(),
+            running: HashMap::new(),
+            reply_starts_at: 0,
+            ended_by_reply: Vec::new(),
+        }
+    }
+
+    pub fn record(&mut self, event: &Event, now: Instant) {
+        self.last_event = now.saturating_duration_since(self.began);
+        match event {
+            Event::Request { .. } => {
+                self.reply_starts_at = self.steps.len();
+                self.ended_by_reply.clear();
+            }
+            Event::Text { text } => match self.last_of_reply() {
+                Some(Step::Text(so_far)) => so_far.push_str(text),
+                _ => _ = self.push(Step::Text(text.clone())),
+            },
+            Event::Thinking { text } => match self.last_of_reply() {
+                Some(Step::Thinking(so_far)) => so_far.push_str(text),
+                _ => _ = self.push(Step::Thinking(text.clone())),
+            },
+            Event::Retry { error, discard, .. } => {
+                if *discard {
+                    self.forget_reply();
+                }
+                self.note("Request sent again", error);
+            }
+            Event::ScriptStarted { id, code } => {
+                let step =
+                    self.push(Step::Script(Script { code: Some(code.clone()), ..<_>::default() }));
+                self.scripts.insert(id.clone(), step);
+            }
+            Event::ScriptFinished { id, stdout, stderr, return_code } => {
+                let step = self.step_of_script(id);
+                let (stdout, stderr) = (stdout.clone(), stderr.clone());
+                self.set_end(step, Some(ScriptEnd { stdout, stderr, return_code: *return_code }));
+                self.ended_by_reply.push(step);
+            }
+            Event::CallStarted { call } => self.start_call(call),
+            Event::CallFinished { call, bytes, elapsed, error } => {
+                let error = error.as_deref().map(excerpt);
+                let end = CallEnd { at: self.last_event, elapsed: *elapsed, bytes: *bytes, error };
+                self.finish_call(call, end);
+            }
+            Event::ServerCall { call } => {
+                self.note("Server tool", &format!("{} {}", call.name(), call.arguments_json()));
+            }
+            Event::ContainerExpired { id } => self.note("Container expired", id),
+            Event::Finished { summary, error } => self.end = Some((*summary, error.clone())),
+            _ => {}
+        }
+    }
+
+    fn push(&mut self, step: Step) -> usize {
+        self.steps.push((self.last_event, step));
+        self.steps.len() - 1
+    }
+
+    fn note(&mut self, label: &'static str, text: &str) {
+        self.push(Step::Note { label, text: excerpt(text) });
+    }
+
+    fn last_of_reply(&mut self) -> Option<&mut Step> {
+        self.steps.get_mut(self.reply_starts_at..)?.last_mut().map(|(_, step)| step)
+    }
+
+    fn forget_reply(&mut self) {
+        self.steps.truncate(self.reply_starts_at);
+        while let Some(step) = self.ended_by_reply.pop() {
+            self.set_end(step, None);
+        }
+        let kept = self.steps.len();
+        self.scripts.retain(|_, step| *step < kept);
+    }
+
+    fn set_end(&mut self, step: usize, end: Option<ScriptEnd>) {
+        if let Some((_, Step::Script(script))) = self.steps.get_mut(step) {
+            script.end = end;
+        }
+    }
+
+    fn step_of_script(&mut self, id: &str) -> usize {
+        self.scripts.get(id).copied().unwrap_or_else(|| {
+            let step = self.push(Step::Script(Script::default()));
+            self.scripts.insert(id.into(), step);
+            step
+        })
+    }
+
+    fn calls_of(&mut self, step: usize) -> Option<&mut Calls> {
+        match self.steps.get_mut(step)? {
+            (_, Step::Script(Script { calls, .. }) | Step::Direct(calls)) => Some(calls),
+            _ => None,
+        }
+    }
+
+    fn start_call(&mut self, call: &Call) {
+        let step = if let Caller::Script { id } = call.caller() {
+            self.step_of_script(id)
+        } else if let Some(Step::Direct(_)) = self.last_of_reply() {
+            self.steps.len() - 1
+        } else {
+            self.push(Step::Direct(Calls::default()))
+        };
+        let began = self.last_event;
+        let Some(calls) = self.calls_of(step) else { return };
+        let lane = calls.free_lanes.pop().map_or(calls.lanes, |Reverse(lane)| lane);
+        calls.lanes = calls.lanes.max(lane + 1);
+        let (tool, arguments) = (call.name.clone(), excerpt(call.arguments_json()));
+        calls.list.push(CallLog { tool, arguments, lane, began, end: None });
+        let place = calls.list.len() - 1;
+        self.running.insert(call.id.clone(), (step, place));
+    }
+
+    fn finish_call(&mut self, call: &Call, end: CallEnd) -> Option<()> {
+        let (step, place) = self.running.remove(call.id())?;
+        let calls = self.calls_of(step)?;
+        let log = calls.list.get_mut(place)?;
+        log.end = Some(end);
+        calls.free_lanes.push(Reverse(log.lane));
+        Some(())
+    }
+}
+
+impl CallLog {
+    pub fn error(&self) -> Option<&str> {
+        self.end.as_ref()?.error.as_deref()
+    }
+}
+
+fn excerpt(text: &str) -> String {
+    let (kept, cut) = text.split_at(text.floor_char_boundary(EXCERPT_BYTES));
+    if cut.is_empty() { kept.into() } else { format!("{kept}… ({} more bytes)", cut.len()) }
+}

@@ -1,0 +1,82 @@
+//! A page that shows what runs did.
+//!
+//! Events are gathered into a `log`. `page` lays it out, `calls` draws each group of calls, and all
+//! text that is not ours goes through `html`.
+
+mod calls;
+mod html;
+mod log;
+mod page;
+mod python;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use self::log::RunLog;
+use crate::Event;
+
+/// Gathers the events of one or more runs into a self-contained HTML page: each script, a timeline
+/// of its calls, sizes, errors, output and totals. Clones share what is gathered.
+///
+/// The page shows scripts, arguments and output, so guard it as you do the data itself.
+///
+/// ```no_run
+/// # async fn demo(agent: toolwright::Agent) -> std::io::Result<()> {
+/// let report = toolwright::Report::new();
+/// let outcome = agent.run("Who went over budget?").on_event(report.listener()).await;
+/// report.save("run.html")?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Default)]
+pub struct Report(Arc<Mutex<Vec<RunLog>>>);
+
+impl Report {
+    /// An empty report.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A listener for [`Run::on_event`](crate::Run::on_event). Give each run its own; they may overlap.
+    pub fn listener(&self) -> impl FnMut(&Event) + Send + use<> {
+        self.titled_listener("")
+    }
+
+    /// The same, with a heading for its run, such as the question that was asked.
+    pub fn titled_listener(&self, title: &str) -> impl FnMut(&Event) + Send + use<> {
+        let (report, title, mut position) = (self.clone(), title.to_owned(), None);
+        move |event| {
+            let now = Instant::now();
+            let mut runs = report.runs();
+            let index = *position.get_or_insert_with(|| {
+                runs.push(RunLog::new(title.clone(), now));
+                runs.len() - 1
+            });
+            runs[index].record(event, now);
+            if matches!(event, Event::Finished { .. }) {
+                position = None;
+            }
+        }
+    }
+
+    /// The page, with everything heard so far. It has no scripts and loads nothing.
+    pub fn to_html(&self) -> String {
+        page::Page(&self.runs()).to_string()
+    }
+
+    /// Writes the page to a file.
+    pub fn save(&self, path: impl AsRef<Path>) -> std::io::Result<()> {
+        std::fs::write(path, self.to_html())
+    }
+
+    fn runs(&self) -> MutexGuard<'_, Vec<RunLog>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Report").field("runs", &self.runs().len()).finish()
+    }
+}

@@ -1,0 +1,180 @@
+//! The page: for each run its totals, then its steps in order.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::calls::{COLOURS, CallsView, Colours};
+use super::html::{Text, count, counted, size, time};
+use super::log::{Calls, RunLog, Script, Step};
+use super::python::Python;
+use crate::Summary;
+
+/// A rule of thumb, which the page calls an estimate.
+const BYTES_PER_TOKEN: u64 = 4;
+
+pub(super) struct Page<'a>(pub &'a [RunLog]);
+
+impl Display for Page<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        // The policy is a second guard: were any text to become markup, it could still do nothing.
+        write!(
+            f,
+            r#"<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Run report</title><style>{}</style></head><body>"#,
+            include_str!("style.css")
+        )?;
+        if self.0.is_empty() {
+            f.write_str(r#"<p class="dim">No run has been recorded.</p>"#)?;
+        }
+        let colours = self.colours();
+        for (run, number) in self.0.iter().zip(1..) {
+            let kicker = match self.0.len() {
+                1 => "Toolwright run report".into(),
+                all => format!("Run {number} of {all}"),
+            };
+            write!(f, r#"<article><p class="kicker">{kicker}</p>"#)?;
+            heading(f, run)?;
+            steps(f, run, number, &colours)?;
+            f.write_str("</article>\n")?;
+        }
+        f.write_str("</body></html>\n")
+    }
+}
+
+impl Page<'_> {
+    fn colours(&self) -> Colours<'_> {
+        let mut colours = Colours::new();
+        for (_, step) in self.0.iter().flat_map(|run| &run.steps) {
+            let (Step::Script(Script { calls, .. }) | Step::Direct(calls)) = step else { continue };
+            for call in &calls.list {
+                let next = colours.len() % COLOURS;
+                colours.entry(&call.tool).or_insert(next);
+            }
+        }
+        colours
+    }
+}
+
+fn heading(f: &mut Formatter, run: &RunLog) -> fmt::Result {
+    let status = match &run.end {
+        Some((_, None)) => badge("good", "Answered"),
+        Some((_, Some(_))) => badge("bad", "No answer"),
+        None => badge("dim", "Not finished"),
+    };
+    let title = if run.title.is_empty() { "Run" } else { &run.title };
+    write!(f, "<header><h1>{}</h1>{status}</header>", Text(title))?;
+    let Some((summary, error)) = &run.end else { return Ok(()) };
+    if let Some(error) = error {
+        write!(f, r#"<p class="error">{}</p>"#, Text(error))?;
+    }
+    totals(f, summary)
+}
+
+fn totals(f: &mut Formatter, summary: &Summary) -> fmt::Result {
+    let Summary { usage, tool_bytes, kept_out_bytes, .. } = *summary;
+    let share = (u128::from(kept_out_bytes) * 100).checked_div(tool_bytes.into()).unwrap_or(0);
+    let tiles = [
+        (
+            "Time",
+            time(summary.elapsed),
+            format!(
+                "{}, {}",
+                counted(summary.turns, "model turn"),
+                counted(summary.requests, "request")
+            ),
+        ),
+        ("Tool calls", count(summary.calls), format!("returned {}", size(tool_bytes))),
+        (
+            "Tokens",
+            count(usage.total_tokens()),
+            format!(
+                "{} in ({} from cache), {} out",
+                count(usage.total_input_tokens()),
+                count(usage.cache_read_input_tokens),
+                count(usage.output_tokens)
+            ),
+        ),
+        (
+            "Kept out of context",
+            format!(
+                r#"{} <small>{share}%</small><progress max="100" value="{share}"></progress>"#,
+                size(kept_out_bytes)
+            ),
+            format!(
+                r#"<span title="Estimated at {BYTES_PER_TOKEN} bytes a token">about {}</span>; the model read {}"#,
+                counted(kept_out_bytes / BYTES_PER_TOKEN, "token"),
+                size(summary.context_bytes)
+            ),
+        ),
+    ];
+    f.write_str(r#"<dl class="totals">"#)?;
+    for (name, figure, detail) in tiles {
+        write!(f, r#"<div><dt>{name}<dd class="figure">{figure}<dd class="dim">{detail}</div>"#)?;
+    }
+    f.write_str("</dl>")
+}
+
+fn steps(f: &mut Formatter, run: &RunLog, run_number: usize, colours: &Colours) -> fmt::Result {
+    let mut scripts = 0;
+    f.write_str("<ol>")?;
+    for ((began, step), number) in run.steps.iter().zip(1..) {
+        let view = |calls: &'_ Calls, f: &mut Formatter| {
+            let anchor = format!("r{run_number}s{number}");
+            CallsView { calls, colours, anchor, last_event: run.last_event }.fmt(f)
+        };
+        write!(f, "\n<li><time>{}</time>", time(*began))?;
+        match step {
+            Step::Text(text) => write!(f, r#"<p class="said">{}</p>"#, Text(text.trim()))?,
+            Step::Thinking(text) => write!(
+                f,
+                r#"<details><summary>Thinking</summary><p class="said dim">{}</p></details>"#,
+                Text(text.trim())
+            )?,
+            Step::Note { label, text } => {
+                write!(f, r#"<p class="note"><b>{label}</b> {}</p>"#, Text(text))?;
+            }
+            Step::Direct(calls) => {
+                f.write_str("<section><header><h2>Direct calls</h2></header>")?;
+                view(calls, f)?;
+                f.write_str("</section>")?;
+            }
+            Step::Script(script) => {
+                scripts += 1;
+                script_source(f, script, scripts)?;
+                view(&script.calls, f)?;
+                script_output(f, script)?;
+            }
+        }
+    }
+    f.write_str("</ol>")
+}
+
+fn script_source(f: &mut Formatter, script: &Script, number: usize) -> fmt::Result {
+    let status = match script.end.as_ref().map(|end| end.return_code) {
+        Some(0) => badge("good", "Finished"),
+        Some(code) => badge("bad", &format!("Failed with code {code}")),
+        None => badge("dim", "Not finished"),
+    };
+    write!(f, "<section><header><h2>Script {number}</h2>{status}</header>")?;
+    match &script.code {
+        Some(code) => write!(f, r#"<pre class="code">{}</pre>"#, Python(code.trim_matches('\n'))),
+        None => f.write_str(r#"<p class="dim">It began in an earlier run.</p>"#),
+    }
+}
+
+fn script_output(f: &mut Formatter, script: &Script) -> fmt::Result {
+    let streams =
+        script.end.iter().flat_map(|end| [("stdout", &end.stdout), ("stderr", &end.stderr)]);
+    for (name, text) in streams.filter(|(_, text)| !text.is_empty()) {
+        // A browser drops a line break that directly follows `<pre>`, so give it one to drop.
+        let size = size(text.len() as u64);
+        write!(f, "<h3>{name}, {size}</h3><pre class=\"{name}\">\n{}</pre>", Text(text))?;
+    }
+    f.write_str("</section>")
+}
+
+fn badge(class: &str, label: &str) -> String {
+    format!(r#"<span class="badge {class}">{label}</span>"#)
+}

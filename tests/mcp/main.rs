@@ -1,0 +1,56 @@
+//! MCP, both ways: against our own server, an awkward one, and the reference implementations.
+
+mod bridge;
+mod broken_servers;
+mod http_access;
+mod library;
+mod references;
+mod serving;
+
+use std::process::Command;
+
+use serde_json::Value;
+use toolwright::mcp::Program;
+use toolwright::testing::{Emulator, Harness, Turn};
+use toolwright::{Agent, Sandbox, Tools};
+
+fn beside_us(file: &str) -> String {
+    format!("{}/mcp/{file}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The interpreter itself, since a version manager's shim needs an environment.
+fn python() -> String {
+    let output = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
+    String::from_utf8(output.unwrap().stdout).unwrap().trim().into()
+}
+
+fn awkward_server() -> Program {
+    Program::new(python()).args([beside_us("awkward_server.py")])
+}
+
+fn library_server() -> Program {
+    Program::new(env!("CARGO_BIN_EXE_library-mcp-server"))
+}
+
+/// The result of a call, or the message of its failure.
+async fn call(tools: &Tools, name: &str, input: Value) -> Result<String, String> {
+    Harness::new(tools).call(name, input).await.map_err(|error| error.to_string())
+}
+
+#[track_caller]
+fn assert_fails<T: std::fmt::Debug>(result: Result<T, impl ToString>, expected: &str) {
+    let message = result.map_err(|error| error.to_string()).unwrap_err();
+    assert!(message.contains(expected), "{message:?} does not contain {expected:?}");
+}
+
+/// Asserts that an agent's script prints `expected`, in every sandbox that this system has.
+async fn assert_prints(tools: &Tools, script: &str, expected: &str) {
+    let local = cfg!(target_os = "linux").then(|| Sandbox::local().into());
+    for sandbox in [Sandbox::hosted()].into_iter().chain(local) {
+        let echo = Turn::reply(|seen| format!("{}{}", seen.stdout(), seen.stderr()));
+        let emulator = Emulator::start([Turn::script(script), echo]).await.unwrap();
+        let agent = Agent::builder(emulator.client(), "claude-opus-5-5").tools(tools);
+        let answer = agent.sandbox(sandbox.clone()).build().unwrap().run("Go").await.unwrap();
+        assert_eq!(answer.text().trim(), expected, "in {sandbox:?}");
+    }
+}

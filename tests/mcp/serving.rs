@@ -1,0 +1,134 @@
+//! Our server, as our client sees it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::sync::mpsc;
+use toolwright::mcp::{Endpoint, HttpServer, Server};
+use toolwright::testing::Harness;
+use toolwright::{Call, Decision, RuntimeTool, Tools, tool, tools};
+
+use crate::{assert_fails, assert_prints, call, library, library_server};
+
+async fn tools_of(server: &HttpServer) -> Tools {
+    Endpoint::new(server.url()).connect().await.unwrap().tools().programmatic().build().unwrap()
+}
+
+#[tokio::test]
+async fn scripts_call_it_over_stdio_and_http() {
+    let server = library::server().http(0).await.unwrap();
+    let child = library_server().connect().await.unwrap();
+    assert_eq!(child.instructions(), Some("Titles are case-sensitive."));
+    let script = "import json\nprint([book['title'] for book in json.loads(await books({}))])";
+    for tools in [tools_of(&server).await, child.tools().programmatic().build().unwrap()] {
+        assert_prints(&tools, script, "['Emma', 'Dune']").await;
+    }
+}
+
+#[tokio::test]
+async fn failures_are_error_results_and_the_server_lives_on() {
+    let server = library::server().max_result_bytes(200).http(0).await.unwrap();
+    let tools = tools_of(&server).await;
+    assert_fails(call(&tools, "find_book", json!({"title": "X"})).await, "no book is called X");
+    assert_fails(call(&tools, "stall", json!({})).await, "timed out");
+    let long = json!({"title": "x".repeat(300)});
+    assert_fails(call(&tools, "find_book", long).await, "more than the limit of 200");
+    let panic = call(&tools, "crash", json!({})).await.unwrap_err();
+    assert!(panic.contains("internal error") && !panic.contains("hunter2"), "{panic}");
+    assert!(call(&tools, "books", json!({})).await.unwrap().contains("Emma"));
+}
+
+#[tokio::test]
+async fn an_approver_decides() {
+    let only_dune = |call: Call| async move {
+        let is_dune = call.arguments_json().contains("Dune");
+        if is_dune { Decision::Allow } else { Decision::Deny("Keep it.".into()) }
+    };
+    let server = library::server().approver(only_dune).http(0).await.unwrap();
+    let tools = tools_of(&server).await;
+    let discard = async |title| call(&tools, "discard_book", json!({"title": title})).await;
+    assert_eq!(discard("Dune").await.unwrap(), "discarded Dune");
+    assert_fails(discard("Emma").await, "Keep it.");
+}
+
+#[tokio::test]
+async fn caps_hold_across_clients() {
+    for (tool_cap, server_cap) in [(2, 100), (100, 2)] {
+        let running = Arc::new(AtomicUsize::new(0));
+        let count = RuntimeTool::new("count", "Count.", json!({}), move |_, _| {
+            let running = running.clone();
+            async move {
+                running.fetch_add(1, SeqCst);
+                tokio::time::sleep(Duration::from_millis(20)).await;
+                Ok(running.fetch_sub(1, SeqCst).to_string())
+            }
+        });
+        let served: Tools = Tools::new().with_tool(count.concurrency(tool_cap));
+        let server = Server::new(&served).concurrency(server_cap).http(0).await.unwrap();
+        let (first, second) = (tools_of(&server).await, tools_of(&server).await);
+        let script =
+            "import asyncio\nprint(max(await asyncio.gather(*[count({}) for _ in range(8)])))";
+        let (first, second) = (Harness::new(&first), Harness::new(&second));
+        let (first, second) = tokio::join!(first.script(script), second.script(script));
+        for most in [first.unwrap().stdout, second.unwrap().stdout] {
+            assert!(["1\n", "2\n"].contains(&most.as_str()), "{most} ran at once");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_call_is_cancelled_when_its_client_or_server_goes() {
+    for server_goes in [false, true] {
+        let (sender, mut started) = mpsc::unbounded_channel();
+        let wait = RuntimeTool::new("wait", "Wait.", json!({}), move |_, _| {
+            let (alive, dropped) = tokio::sync::oneshot::channel::<()>();
+            sender.send(dropped).unwrap();
+            async move {
+                let _alive = alive;
+                Ok(std::future::pending::<String>().await)
+            }
+        });
+        let served: Tools = Tools::new().with_tool(wait);
+        let server = Server::new(&served).http(0).await.unwrap();
+        let tools = tools_of(&server).await;
+        let own = tools.clone();
+        let client = tokio::spawn(async move { call(&own, "wait", json!({})).await });
+        let dropped = started.recv().await.unwrap();
+        if server_goes {
+            drop(server);
+            assert_fails(client.await.unwrap(), "outcome is unknown");
+        } else {
+            client.abort();
+        }
+        let ended = tokio::time::timeout(Duration::from_secs(30), dropped).await;
+        assert!(ended.is_ok(), "the tool is still running");
+    }
+}
+
+#[tokio::test]
+async fn bad_settings_are_refused() {
+    let twin = RuntimeTool::new("books", "Again.", json!({}), |_, _| async { Ok("") });
+    let twins: Tools = Tools::new().with_tool(twin);
+    assert_fails(library::server().tools(&twins).http(0).await, "two tools have this name");
+    assert_fails(library::server().concurrency(0).http(0).await, "`concurrency` of 0");
+    assert_fails(library::server().bearer_token(" ").http(0).await, "is empty");
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    assert_fails(library::server().http(taken.local_addr().unwrap().port()).await, "cannot listen");
+}
+
+/// Double a number.
+#[tool]
+fn double(number: i64) -> i64 {
+    number * 2
+}
+
+#[tokio::test]
+async fn one_call_serves_a_set_without_state() {
+    let server = Server::new(&tools![double]).http(0).await.unwrap();
+    assert_eq!(
+        call(&tools_of(&server).await, "double", json!({"number": 21})).await.unwrap(),
+        "42"
+    );
+}
