@@ -76,7 +76,7 @@ impl List {
                 quote_spanned!(*span=> #(#cfg)* <#carrier>::#declare(#state))
             });
         let claims = quote!({
-            let mut __names = [::core::option::Option::None; #slots];
+            let mut __names = [::core::option::Option::<::core::primitive::u64>::None; #slots];
             #(#claims)*
         });
         // `cargo check` is sure to evaluate only an item, but an item cannot mention `Self`.

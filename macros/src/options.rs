@@ -176,7 +176,8 @@ pub fn json_thunk(value: &TokenStream, private: &TokenStream) -> TokenStream {
         input.parse::<TokenStream>().map(|_| is_json)
     };
     if is_json.parse2(value.clone()).unwrap_or(false) {
-        quote!(|| #private::to_json(&#private::json!(#value)))
+        // `json!` counts on the prelude's `Into`.
+        quote!(|| { use ::core::convert::Into as _; #private::to_json(&#private::json!(#value)) })
     } else if syn::parse2::<LitInt>(value.clone()).is_ok() {
         // Left alone, an integer literal would be an i32.
         quote!(|| #private::to_json::<::core::primitive::i128>(&#value))

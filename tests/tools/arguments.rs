@@ -288,3 +288,17 @@ async fn any_valid_json_is_read_and_anything_else_is_refused_briefly() {
         assert!(error.len() < 250, "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_deep_tree_is_repaired_or_refused_and_never_overflows_the_stack() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Link {
+        n: u8,
+        next: Option<Box<Link>>,
+    }
+    let chain = |depth: usize, n: &str| format!(r#"{{"n":{n},"next":"#).repeat(depth) + "null" + &"}".repeat(depth);
+    assert_eq!(echo!(Link, chain(120, "1")).unwrap(), chain(120, "1"));
+    assert_eq!(echo!(Link, chain(60, "1.0")).unwrap(), chain(60, "1"));
+    assert!(echo!(Link, chain(120, "1.0")).unwrap_err().contains("nested too deeply"));
+    assert!(echo!(Link, chain(5000, "1")).unwrap_err().contains("recursion limit"));
+}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use toolwright::{RuntimeTool, Tools, tool, tools};
+use toolwright::{CallContext, Caller, RuntimeTool, Tools, tool, tools};
 
 use crate::notation::format_in;
 use crate::support::{call, definitions, description, invoke, problem, schema};
@@ -134,4 +134,19 @@ async fn sets_combine_in_order_and_a_clash_is_named() {
 
     let clash = all.with(&tools![idle]).check().unwrap_err();
     assert!(clash.to_string().starts_with("tool `idle`: two tools have this name"));
+}
+
+#[test]
+fn a_set_may_be_empty() {
+    static NONE: Tools = tools![];
+    assert_eq!(NONE.to_json().unwrap(), "[]");
+}
+
+#[tokio::test]
+async fn the_invoker_runs_a_guarded_tool_only_when_told_of_the_approval() {
+    let invoker = only(echo("pay", json!({})).approval()).with(&tools![idle]).invoker().unwrap();
+    assert!(invoker.needs_approval("pay") && !invoker.needs_approval("idle"));
+    assert!(invoke(&invoker, "pay", "{}").await.unwrap_err().contains("needs approval"));
+    let context = CallContext::standalone("toolu_1", Caller::Direct);
+    assert_eq!(invoker.call_approved("pay", "{}", context).await, Ok("{}".into()));
 }

@@ -378,3 +378,18 @@ fn options_reach_the_definition() {
     assert_eq!((&second["strict"], &second["input_examples"]), (&json!(true), &json!([{}, {}])));
     assert_eq!(second.get("allowed_callers"), None);
 }
+
+#[tokio::test]
+async fn a_method_of_a_generic_type_is_a_tool_once_the_type_is_named() {
+    struct Timetable<C>(C);
+    impl<C: Clock> Timetable<C> {
+        /// Hours until then.
+        #[tool]
+        async fn hours_until(&self, hour: u8) -> Option<u8> {
+            hour.checked_sub(self.0.hour())
+        }
+    }
+    static TOOLS: Tools<Timetable<u8>> = tools![<Timetable<u8>>::hours_until];
+    let invoker = TOOLS.invoker_with(Timetable(9)).unwrap();
+    assert_eq!(invoke(&invoker, "hours_until", json!({"hour": 12})).await.unwrap(), "3");
+}

@@ -121,3 +121,31 @@ impl fmt::Debug for Tool {
         f.write_str(&self.name)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::{RuntimeTool, Tools};
+
+    #[test]
+    fn the_python_stub_types_each_argument_and_keeps_the_description_inside_its_docstring() {
+        let count = json!({"type": "integer", "description": "How\nmany.", "minimum": 1});
+        let schema = json!({"properties": {"count": count, "tag": {"type": "string"}}, "required": ["count"]});
+        let tool = RuntimeTool::new("take", r#"Ends """ or \."#, schema, |_, _| async { Ok("") });
+        let tools: Tools = Tools::new().with_tool(tool.output("CSV").example(json!({"count": 1})));
+        let expected = r#"async def take(args: dict) -> str:
+    """Ends \"\"\" or \\.
+
+    Returns: CSV
+    A failure gives text that starts with "Error: ".
+
+    args: {
+      count: int,  # How many. minimum=1
+      tag?: str,
+    }
+    Example: {"count":1}
+    """"#;
+        assert_eq!(tools.render().unwrap()[0].python_signature(), expected);
+    }
+}

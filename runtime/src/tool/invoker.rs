@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{CallContext, Caller, DefinitionError, Failure, Output, State, Tool, Tools};
+use super::{
+    CallContext, Caller, DefinitionError, Failure, Output, State, Tool, ToolFuture, Tools,
+};
 
-/// Calls the tools of a set by name, with JSON text: for unit tests, and for a loop of your own.
+/// Calls the tools of a set by name, with JSON text. With [`Tools::to_json`], it is all that a loop of your own needs.
 ///
-/// It decodes and encodes exactly as an agent does. It applies none of an agent's policies: callers, approval,
-/// timeouts and concurrency are yours to enforce, and a panic reaches you.
+/// It decodes and encodes exactly as an agent does, and refuses a tool that needs approval unless you say that it has
+/// it. Callers, timeouts and concurrency are yours to enforce, and a panic reaches you.
 ///
 /// ```
 /// use toolwright::{Output, Tools, tool, tools};
@@ -63,11 +65,38 @@ impl Invoker {
         arguments: &str,
         context: CallContext,
     ) -> Result<Output, Failure> {
-        let tool = self
-            .tools
-            .get(name)
-            .ok_or_else(|| Failure::new(format!("there is no tool named {name:?}")))?;
-        tool.call(&self.state, arguments, context)?.await
+        self.start(name, arguments, context, false)?.await
+    }
+
+    /// Whether the tool is marked `approval`, and so runs only through [`call_approved`](Self::call_approved).
+    pub fn needs_approval(&self, name: &str) -> bool {
+        self.tools.get(name).is_some_and(|tool| tool.approval)
+    }
+
+    /// Makes a call that you have approved.
+    pub async fn call_approved(
+        &self,
+        name: &str,
+        arguments: &str,
+        context: CallContext,
+    ) -> Result<Output, Failure> {
+        self.start(name, arguments, context, true)?.await
+    }
+
+    fn start(
+        &self,
+        name: &str,
+        arguments: &str,
+        context: CallContext,
+        approved: bool,
+    ) -> Result<ToolFuture, Failure> {
+        match self.tools.get(name) {
+            None => Err(Failure::new(format!("there is no tool named {name:?}"))),
+            Some(tool) if tool.approval && !approved => Err(Failure::new(format!(
+                "`{name}` needs approval and has none, so it did not run"
+            ))),
+            Some(tool) => Ok(tool.call(&self.state, arguments, context)?),
+        }
     }
 }
 

@@ -129,18 +129,18 @@ impl Index<NodeId> for Shape {
 
 impl Node {
     /// Whether this is the schema `false`.
-    pub fn is_never(&self) -> bool {
+    pub(super) fn is_never(&self) -> bool {
         self.types.as_ref().is_some_and(Vec::is_empty)
     }
 
-    pub fn allows_type(&self, kind: Type) -> bool {
+    pub(super) fn allows_type(&self, kind: Type) -> bool {
         let fits =
             |&allowed: &Type| allowed == kind || (allowed, kind) == (Type::Number, Type::Integer);
         self.types.as_ref().is_none_or(|types| types.iter().any(fits))
     }
 
     /// Checks the node's own rules: not its choices, nor what is inside a list or an object.
-    pub fn allows(&self, item: Item) -> bool {
+    pub(super) fn allows(&self, item: Item) -> bool {
         self.allows_type(item.kind())
             && self
                 .values
@@ -149,7 +149,7 @@ impl Node {
             && self.limits.iter().all(|limit| limit.allows(item))
     }
 
-    pub fn node_at(&self, index: usize) -> Option<NodeId> {
+    pub(super) fn node_at(&self, index: usize) -> Option<NodeId> {
         self.prefix_items.get(index).copied().or(self.items)
     }
 }
