@@ -107,10 +107,14 @@ fn spec_fields(tool: &Tool, private: &TokenStream) -> TokenStream {
     let (options, docs) = (&tool.options, &tool.docs);
     let flags = options.flags.iter().map(|flag| Ident::new(&flag.to_string(), Span::call_site()));
     let arguments = tool.arguments().map(|argument| argument_spec(argument, private));
-    let mut fields = quote!(docs: &[#(#docs),*], arguments: &[#(#arguments),*], #(#flags: true,)*);
+    let timeout = optional_field("timeout", options.timeout.as_ref());
+    let concurrency = optional_field("concurrency", options.concurrency.as_ref());
+    let mut fields = quote! {
+        docs: &[#(#docs),*],
+        arguments: &[#(#arguments),*],
+        options: #private::Options { #(#flags: true,)* #timeout #concurrency ..#private::Options::NONE },
+    };
     fields.extend(optional_field("output", options.output.as_ref()));
-    fields.extend(optional_field("timeout", options.timeout.as_ref()));
-    fields.extend(optional_field("concurrency", options.concurrency.as_ref()));
     if !options.examples.is_empty() {
         let examples = options.examples.iter().map(|example| json_thunk(example, private));
         fields.extend(quote!(examples: &[#(#examples),*],));

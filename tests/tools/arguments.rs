@@ -296,7 +296,9 @@ async fn a_deep_tree_is_repaired_or_refused_and_never_overflows_the_stack() {
         n: u8,
         next: Option<Box<Link>>,
     }
-    let chain = |depth: usize, n: &str| format!(r#"{{"n":{n},"next":"#).repeat(depth) + "null" + &"}".repeat(depth);
+    let chain = |depth: usize, n: &str| {
+        format!(r#"{{"n":{n},"next":"#).repeat(depth) + "null" + &"}".repeat(depth)
+    };
     assert_eq!(echo!(Link, chain(120, "1")).unwrap(), chain(120, "1"));
     assert_eq!(echo!(Link, chain(60, "1.0")).unwrap(), chain(60, "1"));
     assert!(echo!(Link, chain(120, "1.0")).unwrap_err().contains("nested too deeply"));

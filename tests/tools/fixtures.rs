@@ -9,7 +9,7 @@ fn cargo(command: &str) -> Command {
     static LOCK_FILE: Once = Once::new();
     let tests = Path::new(env!("CARGO_MANIFEST_DIR"));
     LOCK_FILE.call_once(|| {
-        drop(std::fs::copy(tests.join("../Cargo.lock"), tests.join("fixtures/Cargo.lock")).unwrap())
+        std::fs::copy(tests.join("../Cargo.lock"), tests.join("fixtures/Cargo.lock")).unwrap();
     });
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(tests.join("fixtures")).args([command, "--quiet", "--workspace"]);

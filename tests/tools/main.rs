@@ -10,5 +10,6 @@ mod properties;
 mod run_time;
 mod schemas;
 mod signatures;
+mod state;
 mod strict;
 mod support;

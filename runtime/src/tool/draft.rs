@@ -20,8 +20,10 @@ pub enum Returns {
     Unspecified,
 }
 
-#[derive(Clone, Default)]
-pub(super) struct Options {
+/// The options that `#[tool]` and `RuntimeTool` hold in the same form.
+#[derive(Clone, Copy)]
+#[doc(hidden)]
+pub struct Options {
     pub direct: bool,
     pub programmatic: bool,
     pub strict: bool,
@@ -30,8 +32,20 @@ pub(super) struct Options {
     pub idempotent: bool,
     pub timeout: Option<Duration>,
     pub concurrency: Option<usize>,
-    pub output: Option<String>,
-    pub examples: Vec<Value>,
+}
+
+#[doc(hidden)]
+impl Options {
+    pub const NONE: Self = Self {
+        direct: false,
+        programmatic: false,
+        strict: false,
+        defer_loading: false,
+        approval: false,
+        idempotent: false,
+        timeout: None,
+        concurrency: None,
+    };
 }
 
 /// Where the input schema comes from.
@@ -49,6 +63,9 @@ pub struct Draft {
     pub(super) name: String,
     pub(super) docs: String,
     pub(super) options: Options,
+    /// The output format in words.
+    pub(super) output: Option<String>,
+    pub(super) examples: Vec<Value>,
     pub(super) input: Input,
     pub(super) returns: Returns,
     pub(super) can_fail: bool,
@@ -64,7 +81,7 @@ impl Draft {
     fn into_tool(self) -> Result<Tool, String> {
         self.check_options()?;
         let description = self.description();
-        let Self { name, options, input, returns, handler, .. } = self;
+        let Self { name, options, examples, input, returns, handler, .. } = self;
 
         // Calls are checked against the full schema. The model may be shown less of it.
         let (mut input_schema, parameters, is_derived) = match input {
@@ -101,7 +118,7 @@ impl Draft {
             description,
             input_schema,
             output_schema: if let Returns::Json(schema) = returns { schema } else { None },
-            examples: options.examples,
+            examples,
             strict,
             decoder: Decoder::new(shape, parameters)?,
             handler,
@@ -130,7 +147,7 @@ impl Draft {
 
     /// The API has no field for an output format, so it goes at the end of the description.
     fn description(&self) -> String {
-        let format = match (&self.returns, &self.options.output) {
+        let format = match (&self.returns, &self.output) {
             (Returns::Json(_), Some(words)) => format!("Returns JSON text: {words}"),
             (Returns::Text | Returns::Unspecified, Some(words)) => format!("Returns: {words}"),
             (Returns::Json(Some(schema)), None) => {

@@ -56,7 +56,9 @@ impl RuntimeTool {
         Self(Draft {
             name: name.into(),
             docs: description.into(),
-            options: Options::default(),
+            options: Options::NONE,
+            output: None,
+            examples: Vec::new(),
             input: Input::Given(schema),
             returns: Returns::Unspecified,
             can_fail: true,
@@ -78,7 +80,7 @@ impl RuntimeTool {
 
     /// The format of its result, in words.
     pub fn output(mut self, format: impl Into<String>) -> Self {
-        self.0.options.output = Some(format.into());
+        self.0.output = Some(format.into());
         self
     }
 
@@ -102,7 +104,7 @@ impl RuntimeTool {
 
     /// Adds an example of its input.
     pub fn example(mut self, input: Value) -> Self {
-        self.0.options.examples.push(input);
+        self.0.examples.push(input);
         self
     }
 

@@ -8,7 +8,7 @@ use super::spec::{ArgumentSpec, Json, Spec};
 use crate::tool::DefinitionError;
 use crate::tool::arguments::{Parameter, compare};
 use crate::tool::definition::Handler;
-use crate::tool::draft::{Draft, Input, Options, Returns};
+use crate::tool::draft::{Draft, Input, Returns};
 use crate::tool::schema::{self, Derive, InputSchemas};
 
 pub struct ArgumentType {
@@ -44,29 +44,16 @@ impl Signature {
         let spec = self.spec;
         let blame = |problem| DefinitionError::new(Some(spec.name), problem);
         self.check_return_type().map_err(blame)?;
-        let options = Options {
-            direct: spec.direct,
-            programmatic: spec.programmatic,
-            strict: spec.strict,
-            defer_loading: spec.defer_loading,
-            approval: spec.approval,
-            idempotent: spec.idempotent,
-            timeout: spec.timeout,
-            concurrency: spec.concurrency,
-            output: spec.output.map(Into::into),
-            examples: spec
-                .examples
-                .iter()
-                .map(evaluate)
-                .collect::<Result<_, _>>()
-                .map_err(blame)?,
-        };
+        let examples =
+            spec.examples.iter().map(evaluate).collect::<Result<_, _>>().map_err(blame)?;
         let input = self.input().map_err(blame)?;
         let ReturnType { returns, can_fail, .. } = self.returned;
         Ok(Draft {
             name: spec.name.into(),
             docs: unindent(spec.docs),
-            options,
+            options: spec.options,
+            output: spec.output.map(Into::into),
+            examples,
             input,
             returns,
             can_fail,
@@ -82,7 +69,9 @@ impl Signature {
                 "it returns `{name}`, whose inner `Result` would go out as {{\"Err\": ...}} and look like a success; \
                  return one `Result` around the whole value, or use an enum of your own"
             )),
-            Returns::Json(Some(schema)) if self.spec.programmatic && is_shapeless(schema) => {
+            Returns::Json(Some(schema))
+                if self.spec.options.programmatic && is_shapeless(schema) =>
+            {
                 Err(format!(
                     "it returns `{name}`, which tells a script nothing of its shape; add `output = \"...\"`"
                 ))

@@ -21,6 +21,7 @@ pub use std::marker::PhantomData;
 pub use toolwright_macros::{force, tools};
 
 use super::draft::Draft;
+pub use super::draft::Options;
 use super::{DefinitionError, Tools};
 
 pub type OptionalBox<T> = Option<Box<T>>;

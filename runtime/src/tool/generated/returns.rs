@@ -113,6 +113,7 @@ macro_rules! special {
         impl Special for $special {
             type Kind = $kind;
 
+            #[allow(clippy::useless_conversion, reason = "only for some of the types")]
             fn send(self) -> Result<Output, Failure> {
                 let $value = self;
                 Ok($convert)

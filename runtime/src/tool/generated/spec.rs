@@ -1,11 +1,10 @@
 //! What the compiler knows of a tool, and the checks that it runs on that.
 
-use std::time::Duration;
-
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::tool::ForcedTool;
+use crate::tool::draft::Options;
 
 /// A value that was written in an attribute.
 pub type Json = fn() -> serde_json::Result<Value>;
@@ -21,15 +20,8 @@ pub struct Spec {
     pub hash: u64,
     pub docs: &'static [&'static str],
     pub arguments: &'static [ArgumentSpec],
-    pub direct: bool,
-    pub programmatic: bool,
-    pub strict: bool,
-    pub defer_loading: bool,
-    pub approval: bool,
-    pub idempotent: bool,
+    pub options: Options,
     pub output: Option<&'static str>,
-    pub timeout: Option<Duration>,
-    pub concurrency: Option<usize>,
     pub examples: &'static [Json],
 }
 
@@ -64,15 +56,8 @@ impl Spec {
         hash: 0,
         docs: &[],
         arguments: &[],
-        direct: false,
-        programmatic: false,
-        strict: false,
-        defer_loading: false,
-        approval: false,
-        idempotent: false,
+        options: Options::NONE,
         output: None,
-        timeout: None,
-        concurrency: None,
         examples: &[],
     };
 
@@ -91,7 +76,7 @@ impl Spec {
 
     #[track_caller]
     pub const fn force(&self) -> ForcedTool {
-        if self.programmatic && !self.direct {
+        if self.options.programmatic && !self.options.direct {
             self.refuse(" is for scripts only, and the API refuses to force it; add `direct` to its `#[tool]`");
         }
         ForcedTool(self.name)

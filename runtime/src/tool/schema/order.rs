@@ -31,7 +31,7 @@ pub fn ordered_properties(schema: &Value) -> Vec<(&str, &Value, bool)> {
 
 fn write(value: &Value, json: &mut String) {
     match value {
-        Value::Array(items) => enclose(['[', ']'], items, json, |item, json| write(item, json)),
+        Value::Array(items) => enclose(['[', ']'], items, json, write),
         Value::Object(map) => {
             let mut entries: Vec<_> = map.iter().collect();
             entries.sort_by_key(|&(key, _)| {
