@@ -75,10 +75,10 @@ async fn scripts_and_direct_calls_alternate_in_one_container() {
 
 #[tokio::test]
 async fn a_history_of_many_pieces_is_sent_and_stored_whole() {
-    let script = "print(sum([len(await fill({'bytes': n})) for n in [1, 20000, 20000, 40000, 3, 100000, 32768, 9]]))";
+    let script = "print(sum([len(await fill({'bytes': n})) for n in [1, 70000, 70000, 140000, 3, 100000, 131072, 9]]))";
     let bench = Bench::new([Turn::script(script), printed()]).await;
     let answer = bench.agent().run("Go").await.unwrap();
-    assert_eq!(answer.text(), "212781");
+    assert_eq!(answer.text(), "511085");
     let history = messages(&stored(answer.conversation()));
     assert_eq!(bench.emulator.requests()[8]["messages"], json!(history[..17]));
 }

@@ -1,18 +1,17 @@
-//! The messages so far, as the bytes of a request. Each is serialised once and never copied again.
+//! The messages so far, as the bytes of a request. Each is serialised once.
 
 use bytes::Bytes;
 
 use crate::api::Body;
 
-/// Small writes gather until they are this large, so that a long history is few pieces to send.
-const PIECE_BYTES: usize = 32 * 1024;
+/// Neighbours are merged up to this size, so that a long history is few pieces to send.
+const PIECE_BYTES: usize = 128 * 1024;
 
-/// One run of bytes, `,message,message`, held in shared pieces and a growing tail.
+/// One run of bytes, `,message,message`, held in shared pieces with no slack.
 #[derive(Clone, Default)]
 pub(super) struct History {
     /// Each with the offset of its end.
     pieces: Vec<(Bytes, usize)>,
-    tail: Vec<u8>,
     /// The offset of each message's comma.
     starts: Vec<usize>,
 }
@@ -23,34 +22,33 @@ impl History {
     }
 
     pub fn bytes(&self) -> usize {
-        self.sealed_bytes() + self.tail.len()
+        self.pieces.last().map_or(0, |&(_, end)| end)
     }
 
     /// The bytes that the first `messages` messages take, if there are so many.
     pub fn offset(&self, messages: usize) -> Option<usize> {
-        self.starts
-            .get(messages)
-            .copied()
-            .or_else(|| (messages == self.messages()).then(|| self.bytes()))
+        self.starts.get(messages).copied().or_else(|| (messages == self.messages()).then(|| self.bytes()))
     }
 
     pub fn push(&mut self, role: &str, blocks: impl IntoIterator<Item = Bytes>) {
-        self.begin();
-        self.tail.extend_from_slice(b"{\"role\":\"");
-        self.tail.extend_from_slice(role.as_bytes());
-        self.tail.extend_from_slice(b"\",\"content\":[");
+        self.starts.push(self.bytes());
+        let mut small = [",{\"role\":\"", role, "\",\"content\":["].concat().into_bytes();
         for (index, block) in blocks.into_iter().enumerate() {
-            if index > 0 {
-                self.tail.push(b',');
+            small.extend((index > 0).then_some(b','));
+            if small.len() + block.len() <= PIECE_BYTES {
+                small.extend_from_slice(&block);
+            } else {
+                self.append(std::mem::take(&mut small).into_boxed_slice().into());
+                self.append(block);
             }
-            self.write(block);
         }
-        self.tail.extend_from_slice(b"]}");
+        small.extend_from_slice(b"]}");
+        self.append(small.into_boxed_slice().into());
     }
 
-    pub fn push_serialised(&mut self, message: Bytes) {
-        self.begin();
-        self.write(message);
+    pub fn push_serialised(&mut self, message: &str) {
+        self.starts.push(self.bytes());
+        self.append([",", message].concat().into());
     }
 
     /// Adds the messages from `first` on to `body`, with commas between them.
@@ -70,47 +68,30 @@ impl History {
 
     fn slices(&self, start: usize, end: usize) -> impl Iterator<Item = Bytes> {
         let first = self.pieces.partition_point(|&(_, piece_end)| piece_end <= start);
-        let pieces = self.pieces[first..].iter().map_while(move |(piece, piece_end)| {
+        self.pieces[first..].iter().map_while(move |(piece, piece_end)| {
             let piece_start = piece_end - piece.len();
-            (piece_start < end).then(|| {
-                piece.slice(start.saturating_sub(piece_start)..piece.len().min(end - piece_start))
-            })
-        });
-        let sealed = self.sealed_bytes();
-        let tail = (end > sealed).then(|| {
-            Bytes::copy_from_slice(&self.tail[start.saturating_sub(sealed)..end - sealed])
-        });
-        pieces.chain(tail)
+            (piece_start < end).then(|| piece.slice(start.saturating_sub(piece_start)..piece.len().min(end - piece_start)))
+        })
     }
 
-    fn sealed_bytes(&self) -> usize {
-        self.pieces.last().map_or(0, |&(_, end)| end)
-    }
-
-    fn begin(&mut self) {
-        self.starts.push(self.bytes());
-        self.tail.push(b',');
-    }
-
-    fn write(&mut self, bytes: Bytes) {
-        if bytes.len() >= PIECE_BYTES {
-            self.seal_tail();
-            self.seal(bytes);
-        } else {
-            self.tail.extend_from_slice(&bytes);
-            if self.tail.len() >= PIECE_BYTES {
-                self.seal_tail();
+    /// A piece swallows the ones before it that are not much larger, so a byte is copied only a
+    /// few times before it comes to rest.
+    fn append(&mut self, piece: Bytes) {
+        let end = self.bytes() + piece.len();
+        let (mut first, mut size) = (self.pieces.len(), piece.len());
+        for (earlier, _) in self.pieces.iter().rev() {
+            if earlier.len() > 2 * size || earlier.len() + size > PIECE_BYTES {
+                break;
             }
+            (first, size) = (first - 1, size + earlier.len());
         }
-    }
-
-    fn seal_tail(&mut self) {
-        self.seal(Bytes::copy_from_slice(&self.tail));
-        self.tail.clear();
-    }
-
-    fn seal(&mut self, piece: Bytes) {
-        let end = self.sealed_bytes() + piece.len();
+        let mut merged: Vec<_> = self.pieces.drain(first..).map(|(earlier, _)| earlier).collect();
+        let piece = if merged.is_empty() {
+            piece
+        } else {
+            merged.push(piece);
+            merged.concat().into()
+        };
         self.pieces.push((piece, end));
     }
 }

@@ -85,7 +85,7 @@ impl Conversation {
             let unreadable =
                 |error| format!("message {} cannot be read: {error}", self.history.messages());
             last = Some(serde_json::from_str::<Message>(&text).map_err(unreadable)?);
-            self.history.push_serialised(text.into());
+            self.history.push_serialised(&text);
         }
         if let Some(last) = last {
             let blocks: Result<Vec<_>, _> =
