@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Response, Url};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::reply::MAX_REPLY_BYTES;
 use super::retry::RetryPolicy;
@@ -142,12 +142,12 @@ impl Endpoint {
     ) -> Result<Reply, ApiError> {
         let mut assembler = Assembler::new();
         let wants_deltas = progress.wants_deltas();
-        while !assembler.has_stopped()
-            && let Some(chunk) = self.chunk(response).await?
-        {
-            let mut on_delta = |delta| progress.delta(delta);
+        let mut on_delta = |delta| progress.delta(delta);
+        self.read_chunks(response, |chunk| {
             assembler.push(chunk, wants_deltas.then_some(&mut on_delta))?;
-        }
+            Ok(!assembler.has_stopped())
+        })
+        .await?;
         // The connection returns to the pool only if the body is read to its end. The reply is
         // whole either way.
         let _ = timeout(Duration::from_millis(100), response.chunk()).await;
@@ -156,25 +156,42 @@ impl Endpoint {
 
     async fn whole_body(&self, response: &mut Response) -> Result<Vec<u8>, ApiError> {
         let mut body = Vec::new();
-        while let Some(chunk) = self.chunk(response).await? {
-            if body.len() + chunk.len() > MAX_REPLY_BYTES {
-                return Err(ApiError::reply_too_large());
-            }
+        self.read_chunks(response, |chunk| {
             body.extend_from_slice(&chunk);
-        }
+            if body.len() > MAX_REPLY_BYTES { Err(ApiError::reply_too_large()) } else { Ok(true) }
+        })
+        .await?;
         Ok(body)
     }
 
-    async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>, ApiError> {
-        timeout(self.idle_timeout, response.chunk())
-            .await
-            .map_err(|_| {
-                ApiError::connection(format_args!(
-                    "the response was silent for {:?}",
-                    self.idle_timeout
-                ))
-            })?
-            .map_err(ApiError::transport)
+    /// Reads until the body ends or `take` wants no more.
+    async fn read_chunks(
+        &self,
+        response: &mut Response,
+        mut take: impl FnMut(Bytes) -> Result<bool, ApiError>,
+    ) -> Result<(), ApiError> {
+        let mut last_heard = Instant::now();
+        // A timer for each chunk would cost more than the chunk, so one is set for as long as
+        // silence is allowed, and set again if there was none.
+        while let Some(patience) =
+            self.idle_timeout.checked_sub(last_heard.elapsed()).filter(|left| !left.is_zero())
+        {
+            let reading = async {
+                while let Some(chunk) = response.chunk().await.map_err(ApiError::transport)?
+                    && take(chunk)?
+                {
+                    last_heard = Instant::now();
+                }
+                Ok(())
+            };
+            if let Ok(outcome) = timeout(patience, reading).await {
+                return outcome;
+            }
+        }
+        Err(ApiError::connection(format_args!(
+            "the response was silent for {:?}",
+            self.idle_timeout
+        )))
     }
 }
 

@@ -27,7 +27,10 @@ impl History {
 
     /// The bytes that the first `messages` messages take, if there are so many.
     pub fn offset(&self, messages: usize) -> Option<usize> {
-        self.starts.get(messages).copied().or_else(|| (messages == self.messages()).then(|| self.bytes()))
+        self.starts
+            .get(messages)
+            .copied()
+            .or_else(|| (messages == self.messages()).then(|| self.bytes()))
     }
 
     pub fn push(&mut self, role: &str, blocks: impl IntoIterator<Item = Bytes>) {
@@ -70,7 +73,9 @@ impl History {
         let first = self.pieces.partition_point(|&(_, piece_end)| piece_end <= start);
         self.pieces[first..].iter().map_while(move |(piece, piece_end)| {
             let piece_start = piece_end - piece.len();
-            (piece_start < end).then(|| piece.slice(start.saturating_sub(piece_start)..piece.len().min(end - piece_start)))
+            (piece_start < end).then(|| {
+                piece.slice(start.saturating_sub(piece_start)..piece.len().min(end - piece_start))
+            })
         })
     }
 

@@ -99,8 +99,7 @@ impl Pending {
 
 /// The `tool_result` block for a call.
 pub(super) fn result_block(call: &Call, result: &CallResult) -> Bytes {
-    let size = if let Ok(Output::Text(text)) = result { text.len() } else { 0 };
-    let mut block = Vec::with_capacity(size + size / 4 + 128);
+    let mut block = Vec::with_capacity(256);
     block.extend_from_slice(br#"{"type":"tool_result","#);
     json::push_field(&mut block, "tool_use_id", call.id());
     if result.is_err() {
@@ -114,7 +113,8 @@ pub(super) fn result_block(call: &Call, result: &CallResult) -> Bytes {
         Ok(Output::Text(text)) if call.is_direct() && text.trim().is_empty() => {
             json::push(&mut block, nothing)
         }
-        Ok(Output::Text(text)) => json::push(&mut block, text),
+        // Results are most of a history, and this escapes them several times faster than serde.
+        Ok(Output::Text(text)) => json_escape_simd::escape_into(text, &mut block),
         Ok(Output::Blocks(parts)) => {
             let is_blank =
                 |part: &&Content| matches!(part, Content::Text(text) if text.trim().is_empty());
