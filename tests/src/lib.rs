@@ -10,7 +10,11 @@ pages! {
     readme: "README.md",
     checkpoints: "docs/checkpoints.md",
     errors: "docs/errors.md",
+    mcp: "docs/mcp.md",
+    report: "docs/report.md",
     running: "docs/running.md",
     sandboxes: "docs/sandboxes.md",
+    schemas: "docs/schemas.md",
     testing: "docs/testing.md",
+    tools: "docs/tools.md",
 }
