@@ -45,6 +45,7 @@ SCHEMAS: dict[str, Json] = {
         ],
         "definitions": {"ByUrl": {"properties": {"url": TEXT}, "required": ["url"]}},
     },
+    "both": {"allOf": [{"properties": {key: TEXT}, "required": [key]} for key in "ab"]},
     "referred": {"$ref": "#/$defs/In", "$defs": {"In": {"properties": {"key": TEXT}}}},
     "bad_key": {"type": "object", "properties": {"$filter": TEXT}},
     "bad_ref": {"type": "object", "properties": {"a": {"$ref": "#/missing"}}},

@@ -82,7 +82,10 @@ async fn schemas_become_ones_that_the_api_takes() {
     assert_eq!(either["properties"], json!({"path": text, "url": text}));
     assert_eq!(either["description"], "Give one of these sets of keys: (path), (url).");
     assert_eq!(call(&tools, "either", json!({"url": "u"})).await.unwrap(), "either");
-    assert_fails(call(&tools, "either", json!({"uri": "u"})).await, "uri");
+    assert_fails(call(&tools, "referred", json!({"kye": "u"})).await, "kye");
+    let both = &definition(&tools, "both")["input_schema"];
+    assert_eq!(both["properties"], json!({"a": text, "b": text}));
+    assert_eq!(both["required"], json!(["a", "b"]));
 }
 
 #[tokio::test]

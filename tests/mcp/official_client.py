@@ -12,9 +12,12 @@ from mcp import Client, StdioServerParameters
 
 
 async def main(mode: str, calls: str, target: str, *args: str) -> None:
-    program = StdioServerParameters(
-        command=target, args=list(args), env=dict(os.environ)
-    )
+    # The test's own package variables would make a nested cargo rebuild its dependencies.
+    own = ("CARGO_PKG_", "CARGO_MANIFEST_")
+    env = {
+        name: value for name, value in os.environ.items() if not name.startswith(own)
+    }
+    program = StdioServerParameters(command=target, args=list(args), env=env)
     async with Client(
         target if target.startswith("http://") else program, mode=mode
     ) as client:

@@ -1,13 +1,16 @@
 //! Servers write schemas in several dialects. The API takes only draft 2020-12, with a plain object
 //! at the root.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ptr;
 
 use serde_json::{Map, Value, json};
 
 use crate::tool::{edit_all, resolve};
 
 type Object = Map<String, Value>;
+
+const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
 pub(super) fn of_output(schema: &Object) -> Value {
     let mut schema = Value::Object(schema.clone());
@@ -22,11 +25,25 @@ pub(super) fn of_input(schema: &Object) -> Value {
         root.remove("$ref");
         root = target.clone().into_iter().chain(root).collect();
     }
-    flatten_unions(&mut root, &whole);
     // Most servers skip a misspelt option, such as `dry_run` for `dryRun`, and use its default.
-    let has_keys = root.get("properties").and_then(Value::as_object).is_some_and(|p| !p.is_empty());
-    if has_keys && !root.contains_key("patternProperties") {
+    if lists_every_key(&root) {
         root.entry("additionalProperties").or_insert(false.into());
+    }
+    for keyword in UNIONS {
+        if let Some(Value::Array(branches)) = root.remove(keyword) {
+            // Many references to one large branch must not multiply it.
+            let mut seen = HashSet::new();
+            let branches =
+                branches.iter().map(|branch| target_of(branch, &whole).unwrap_or(branch));
+            let branches: Vec<_> =
+                branches.filter(|&branch| seen.insert(ptr::from_ref(branch))).collect();
+            adopt_keys(&mut root, &branches);
+            if keyword == "allOf" {
+                require_all(&mut root, &branches)
+            } else {
+                describe_choice(&mut root, &branches)
+            }
+        }
     }
     root.into()
 }
@@ -68,52 +85,53 @@ fn rename(schema: &mut Object, old: &str, new: &str) {
     }
 }
 
+/// A schema with no `properties` may well take anything, and these keywords can name more keys.
+fn lists_every_key(root: &Object) -> bool {
+    let mut keywords = UNIONS.into_iter().chain([
+        "patternProperties",
+        "if",
+        "dependentSchemas",
+        "dependencies",
+        "unevaluatedProperties",
+    ]);
+    root.get("properties").and_then(Value::as_object).is_some_and(|listed| {
+        !listed.is_empty()
+            && !keywords.any(|keyword| root.contains_key(keyword))
+            && required_keys(root.get("required")).all(|key| listed.contains_key(key))
+    })
+}
+
 /// Lists the keys of all branches side by side. The server still checks which go together.
-fn flatten_unions(root: &mut Object, whole: &Value) {
+fn adopt_keys(root: &mut Object, branches: &[&Value]) {
     let mut choices = BTreeMap::<&String, Vec<&Value>>::new();
-    let mut required: Vec<_> = required_keys(root.get("required")).map(String::from).collect();
-    let mut notes: Vec<_> =
-        root.get("description").and_then(Value::as_str).map(String::from).into_iter().collect();
-    let mut visited = std::collections::HashSet::new();
-    for keyword in ["allOf", "anyOf", "oneOf"] {
-        let Some(Value::Array(branches)) =
-            whole.get(keyword).or_else(|| target_of(whole, whole)?.get(keyword))
-        else {
-            continue;
-        };
-        root.remove(keyword);
-        let mut groups = Vec::new();
-        for branch in branches.iter().map(|branch| target_of(branch, whole).unwrap_or(branch)) {
-            // Many references to one large branch must not multiply it.
-            if !visited.insert(std::ptr::from_ref(branch)) {
-                continue;
-            }
-            for (key, schema) in branch["properties"].as_object().into_iter().flatten() {
-                choices.entry(key).or_default().push(schema);
-            }
-            let keys: Vec<_> = required_keys(branch.get("required")).map(String::from).collect();
-            if keyword == "allOf" { required.extend(keys) } else { groups.push(keys.join(", ")) }
-        }
-        if !groups.is_empty() && groups.iter().all(|group| !group.is_empty()) {
-            notes.push(format!("Give one of these sets of keys: ({}).", groups.join("), (")));
-        }
+    for (key, schema) in
+        branches.iter().filter_map(|branch| branch["properties"].as_object()).flatten()
+    {
+        choices.entry(key).or_default().push(schema);
     }
-    if visited.is_empty() {
-        return;
+    let Value::Object(properties) = root.entry("properties").or_insert(json!({})) else { return };
+    for (key, mut schemas) in choices {
+        schemas.dedup();
+        let merged =
+            if let [only] = schemas[..] { only.clone() } else { json!({"anyOf": schemas}) };
+        properties.entry(key).or_insert(merged);
     }
-    if let Value::Object(properties) = root.entry("properties").or_insert(json!({})) {
-        for (key, mut schemas) in choices {
-            schemas.dedup();
-            let merged =
-                if let [only] = schemas[..] { only.clone() } else { json!({"anyOf": schemas}) };
-            properties.entry(key).or_insert(merged);
-        }
-    }
-    required.sort();
-    required.dedup();
-    root.insert("required".into(), required.into());
-    if !notes.is_empty() {
-        root.insert("description".into(), notes.join(" ").into());
+}
+
+fn require_all(root: &mut Object, branches: &[&Value]) {
+    let lists = branches.iter().map(|branch| branch.get("required")).chain([root.get("required")]);
+    let keys = json!(lists.flat_map(required_keys).collect::<BTreeSet<_>>());
+    root.insert("required".into(), keys);
+}
+
+fn describe_choice(root: &mut Object, branches: &[&Value]) {
+    let group =
+        |branch: &&Value| required_keys(branch.get("required")).collect::<Vec<_>>().join(", ");
+    let groups: Vec<_> = branches.iter().map(group).collect();
+    if !groups.is_empty() && groups.iter().all(|group| !group.is_empty()) {
+        let own = root.get("description").and_then(Value::as_str).unwrap_or_default();
+        let words = format!("{own} Give one of these sets of keys: ({}).", groups.join("), ("));
+        root.insert("description".into(), words.trim().into());
     }
 }
 
