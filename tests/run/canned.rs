@@ -34,6 +34,10 @@ pub fn ok(body: &str) -> String {
     )
 }
 
+pub fn sse(events: &[Value]) -> String {
+    events.iter().map(|event| format!("data: {event}\n\n")).collect()
+}
+
 pub fn said(text: &str) -> String {
     ok(&json!({ "content": [{ "type": "text", "text": text }], "stop_reason": "end_turn" })
         .to_string())

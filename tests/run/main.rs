@@ -10,7 +10,9 @@ mod containers;
 mod crashes;
 mod events;
 mod faults;
+mod fuzz_finds;
 mod limits;
+mod llama_cpp;
 #[cfg(target_os = "linux")]
 mod local;
 mod recordings;

@@ -3,10 +3,6 @@
 use crate::canned::*;
 use crate::support::*;
 
-fn sse(events: &[Value]) -> String {
-    events.iter().map(|event| format!("data: {event}\n\n")).collect()
-}
-
 fn one_block(start: Value, deltas: &[Value], stop_reason: &str) -> String {
     let deltas = deltas
         .iter()

@@ -1,5 +1,6 @@
 //! A content block: the JSON that came, and a typed view of the little that the loop needs.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -50,11 +51,11 @@ pub(crate) struct ScriptResult {
     pub error_code: Option<String>,
 }
 
-/// All raw, because a block of an unknown type may give these names other types.
+/// Raw, because a block of an unknown type may give these names other types.
 #[derive(Deserialize)]
 struct Fields<'a> {
     #[serde(rename = "type", borrow)]
-    kind: &'a RawValue,
+    kind: Cow<'a, str>,
     text: Option<&'a RawValue>,
     thinking: Option<&'a RawValue>,
     id: Option<&'a RawValue>,
@@ -67,8 +68,12 @@ struct Fields<'a> {
 
 impl Block {
     pub fn parse(json: String) -> serde_json::Result<Self> {
+        // serde would also read a struct from an array.
+        if !json.starts_with('{') {
+            return Err(serde_json::Error::custom("a content block is not an object"));
+        }
         let fields: Fields = serde_json::from_str(&json)?;
-        let kind = match json::escaped(fields.kind).unwrap_or_default() {
+        let kind = match &*fields.kind {
             "text" => BlockKind::Text(text(fields.text).unwrap_or_default()),
             "thinking" | "redacted_thinking" => {
                 BlockKind::Thinking(text(fields.thinking).unwrap_or_default())

@@ -129,6 +129,13 @@ impl ApiError {
         Some(error)
     }
 
+    /// Reads an `error` event. llama.cpp leaves out the wrapper.
+    pub(super) fn from_stream(data: &str) -> Self {
+        Self::from_event(data.as_bytes())
+            .or_else(|| Self::from_event(format!(r#"{{"error":{data}}}"#).as_bytes()))
+            .unwrap_or_else(|| Self::malformed(data))
+    }
+
     pub(super) fn from_response(status: u16, body: &[u8]) -> Self {
         let mut error = Self::from_event(body)
             .unwrap_or_else(|| Self::new(ApiErrorKind::Response, String::from_utf8_lossy(body)));

@@ -34,7 +34,13 @@ impl ApiError {
             (ApiErrorKind::Response, None) => {
                 matches!(
                     self.error_type(),
-                    Some("overloaded_error" | "api_error" | "rate_limit_error" | "timeout_error")
+                    Some(
+                        "overloaded_error"
+                            | "api_error"
+                            | "rate_limit_error"
+                            | "timeout_error"
+                            | "server_error"
+                    )
                 )
             }
             (kind, _) => kind == ApiErrorKind::Connection,

@@ -96,6 +96,9 @@ impl Assembler {
             && let Some(event) = self.decoder.next(&mut chunk)
         {
             if let SseEvent::Message(event) = event.map_err(|_| ApiError::reply_too_large())? {
+                if event.event == "error" {
+                    return Err(ApiError::from_stream(&event.data));
+                }
                 self.apply(&event.data, on_delta.as_deref_mut())?;
             }
             if self.kept_bytes > MAX_REPLY_BYTES {
@@ -174,10 +177,7 @@ impl Assembler {
                 self.message.as_mut().ok_or_else(out_of_order)?.update(delta, usage);
             }
             "message_stop" => self.stopped = true,
-            "error" => {
-                return Err(ApiError::from_event(data.as_bytes())
-                    .unwrap_or_else(|| ApiError::malformed(data)));
-            }
+            "error" => return Err(ApiError::from_stream(data)),
             _ => {}
         }
         Ok(())
@@ -254,6 +254,7 @@ impl OpenBlock {
             ("encrypted_content", delta.encrypted_content),
         ] {
             if let Some(value) = value {
+                self.replaced.retain(|&(earlier, _)| earlier != name);
                 self.replaced.push((name, value.get().to_owned()));
                 added += value.get().len();
             }

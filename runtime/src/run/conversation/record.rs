@@ -5,8 +5,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::pending::Pending;
-use super::{Conversation, Definitions, Mark, State};
-use crate::api::Block;
+use super::{Conversation, Definitions, Mark, Phase, State};
+use crate::api::{Block, BlockKind};
 
 pub(crate) const VERSION: u64 = 1;
 
@@ -69,8 +69,7 @@ impl Conversation {
     pub(crate) fn replay(&mut self, record: Record) -> Result<(), String> {
         #[derive(Deserialize)]
         struct Message {
-            #[serde(rename = "role")]
-            _role: IgnoredAny,
+            role: String,
             content: Vec<Box<RawValue>>,
         }
         if record.from != self.history.messages() {
@@ -88,24 +87,48 @@ impl Conversation {
             self.history.push_serialised(&text);
         }
         if let Some(last) = last {
+            // Only the model makes calls, and a prompt may hold blocks of any shape.
+            let content = if last.role == "assistant" { &last.content[..] } else { &[] };
             let blocks: Result<Vec<_>, _> =
-                last.content.iter().map(|block| Block::parse(block.get().to_owned())).collect();
+                content.iter().map(|block| Block::parse(block.get().to_owned())).collect();
             self.pending = Pending::of(
                 &blocks.map_err(|error| format!("the last message cannot be read: {error}"))?,
             );
         }
         for mark in record.marks {
-            if let Mark::Approved { arguments: Some(arguments), .. } = &mark {
-                serde_json::from_str::<IgnoredAny>(arguments)
-                    .map_err(|error| format!("edited arguments: {error}"))?;
-            }
+            self.check_content(&mark)?;
             // The last answer would have become a message.
             if !self.pending.apply(mark) || self.pending.unanswered == 0 {
                 return Err("it marks a call that is not pending".to_owned());
             }
         }
+        if self.pending.unanswered > 0 && record.state.phase != Phase::Working {
+            return Err("it has pending calls, but no question in hand".to_owned());
+        }
         self.definitions = record.definitions.unwrap_or_else(|| self.definitions.clone());
         self.state = record.state;
+        Ok(())
+    }
+
+    /// What a mark carries will reach a tool or the history unread.
+    fn check_content(&self, mark: &Mark) -> Result<(), String> {
+        match mark {
+            Mark::Approved { arguments: Some(arguments), .. } => {
+                serde_json::from_str::<IgnoredAny>(arguments)
+                    .map_err(|error| format!("edited arguments: {error}"))?;
+            }
+            Mark::Answered { call, result }
+                if let Some(pending) = self.pending.calls.get(*call) =>
+            {
+                let id = pending.call.id();
+                let block = Block::parse(String::from_utf8_lossy(result).into_owned());
+                let kind = block.map(|block| block.kind);
+                if !matches!(kind, Ok(BlockKind::ServerResult { call_id }) if call_id == id) {
+                    return Err(format!("the result of call {id} is not a result for that call"));
+                }
+            }
+            _ => {}
+        }
         Ok(())
     }
 }
