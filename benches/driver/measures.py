@@ -112,6 +112,9 @@ class Catalogue:
             yield grown(f"latency/{key}", title, 20, partial(chat, round_trip_ms=50))
         yield grown("emulator", "{} threaded pauses, emulator", 100, partial(Solo, "emulator"))
         yield grown("agent-build", "`build()`, {} run-time tools", 100, partial(Solo, "build"))
+        yield grown("mcp/calls", "{} MCP calls in turn over HTTP", 500, partial(Solo, "mcp-calls"))
+        yield grown("mcp/list", "Bridging a server of {} tools", 100, partial(Solo, "mcp-list"))
+        yield grown("report", "A report of {} calls", 1000, partial(Solo, "report"))
 
     def timed(
         self, key: str, title: str, chat: Chat, whole: float, threads: float

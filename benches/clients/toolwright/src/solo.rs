@@ -1,8 +1,9 @@
 //! Jobs that need no server and have no peer. Each reports how many units of work it saw done.
 
 use bench_workload::{self as workload, Error, MODEL, WorkArgs};
+use toolwright::mcp::{Endpoint, Server};
 use toolwright::testing::{Emulator, Turn};
-use toolwright::{Agent, RuntimeTool, Tools};
+use toolwright::{Agent, Output, Report, RuntimeTool, Sandbox, Tools};
 
 use crate::WORK;
 
@@ -10,6 +11,9 @@ pub async fn run(name: &str, size: usize) -> Result<(), Error> {
     match name {
         "emulator" => emulator(size).await,
         "build" => build(size).await,
+        "mcp-calls" => mcp_calls(size).await,
+        "mcp-list" => mcp_list(size).await,
+        "report" => report(size).await,
         _ => Err(format!("no job is named {name}").into()),
     }
 }
@@ -30,18 +34,61 @@ async fn build(count: usize) -> Result<(), Error> {
     let emulator = Emulator::start([Turn::text("Done.")]).await?;
     let builder = Agent::builder(emulator.client(), MODEL);
     let start = workload::start();
-    let tools: Tools = (0..count)
+    let agent = builder.tools(&many_tools(count)).build()?;
+    let elapsed = start.elapsed();
+    agent.run("Do nothing.").await?;
+    let requests = emulator.requests();
+    let offered = requests.iter().flat_map(|request| request["tools"].as_array()).flatten();
+    workload::report(elapsed, offered.filter(|tool| tool["input_schema"].is_object()).count())
+}
+
+fn many_tools(count: usize) -> Tools {
+    (0..count)
         .map(|n| {
             let schema = schemars::schema_for!(WorkArgs).to_value();
             let body = |_, _| async { Ok(String::new()) };
             RuntimeTool::new(format!("work_{n}"), "Fetch one page of rows.", schema, body)
                 .programmatic()
         })
-        .collect();
-    let agent = builder.tools(&tools).build()?;
+        .collect()
+}
+
+/// Calls in turn, through the bridge to our own server over loopback HTTP. Both ends are timed.
+async fn mcp_calls(calls: usize) -> Result<(), Error> {
+    let server = Server::new(&WORK).http(0).await?;
+    let invoker = Endpoint::new(server.url()).connect().await?.tools().build()?.invoker()?;
+    let start = workload::start();
+    let mut correct = 0;
+    for n in 0..calls as u64 {
+        let result = invoker.call("work", &format!(r#"{{"n":{n}}}"#)).await;
+        correct += usize::from(result == Ok(Output::Text(workload::work_result(n, None, "[]"))));
+    }
+    workload::report(start.elapsed(), correct)
+}
+
+/// Connects to a server of so many tools, and makes a checked set of them.
+async fn mcp_list(count: usize) -> Result<(), Error> {
+    let server = Server::new(&many_tools(count)).http(0).await?;
+    let start = workload::start();
+    let tools = Endpoint::new(server.url()).connect().await?.tools().programmatic().build()?;
     let elapsed = start.elapsed();
-    agent.run("Do nothing.").await?;
-    let requests = emulator.requests();
-    let offered = requests.iter().flat_map(|request| request["tools"].as_array()).flatten();
-    workload::report(elapsed, offered.filter(|tool| tool["input_schema"].is_object()).count())
+    workload::report(
+        elapsed,
+        serde_json::from_str::<Vec<serde_json::Value>>(&tools.to_json()?)?.len(),
+    )
+}
+
+/// Hears the events of a script with so many calls, and writes the page. The run itself is not timed.
+async fn report(calls: usize) -> Result<(), Error> {
+    let script = format!("for n in range({calls}):\n    await work({{'n': n}})");
+    let emulator = Emulator::start([Turn::script(script), Turn::text("Done.")]).await?;
+    let agent = Agent::builder(emulator.client(), MODEL).tools(&WORK).max_pauses(u32::MAX);
+    let agent = agent.sandbox(Sandbox::local().call_limit(calls)).build()?;
+    let mut events = Vec::new();
+    agent.run("Do the work.").on_event(|event| events.push(event.clone())).await?;
+    let start = workload::start();
+    let report = Report::new();
+    events.iter().for_each(report.listener());
+    let page = report.to_html();
+    workload::report(start.elapsed(), page.matches("<rect").count())
 }
