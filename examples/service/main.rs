@@ -1,0 +1,83 @@
+//! A shop's support chat over HTTP. Each user has a chat in SQLite, which outlives a closed
+//! connection and a restart. Events are streamed, and a refund waits for a later request.
+
+mod chats;
+mod db;
+mod routes;
+mod shop;
+#[cfg(test)]
+mod tests;
+mod visitor;
+
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use serde_json::json;
+use toolwright::testing::Turn;
+use toolwright_examples::{Demo, Options, SandboxChoice};
+
+use chats::Chats;
+use db::Db;
+use visitor::Visitor;
+
+const USAGE: &str = "Usage: service [FLAGS]            serve, make a few requests, and exit
+       service [FLAGS] DATABASE   keep serving, with the chats in this SQLite file";
+
+const QUESTION: &str = "My dearest order arrived broken. Please refund it.";
+
+const SCRIPT: &str = r#"import json
+orders = json.loads(await list_orders({"status": "delivered"}))
+if orders:
+    print(max(orders, key=lambda order: order["cents"])["id"])"#;
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let options = Options::parse(USAGE, SandboxChoice::Hosted)?;
+    ensure!(options.report.is_none(), "this example streams its events, and writes no report");
+    ensure!(
+        options.live || options.sandbox != SandboxChoice::None,
+        "the scripted model writes a script, so `--sandbox none` needs `--live`"
+    );
+    let scratch = tempfile::tempdir()?;
+    let db = match options.words.as_slice() {
+        [] => Db::open(&scratch.path().join("shop.db"))?,
+        [path] => Db::open(Path::new(path))?,
+        _ => bail!("{USAGE}"),
+    };
+    let demo = Demo::start(&options, turns()).await?;
+    let (url, server) = routes::serve(Chats::new(demo.agent(), db.clone())).await?;
+    println!("Serving on {url}");
+    if options.words.is_empty() {
+        return demonstrate(&Visitor::new(&url, "mei")?, &db).await;
+    }
+    println!("The customers are mei and bao. Offline, each can ask once.");
+    println!("Try: curl -N {url}/chats/mei -d '{QUESTION}'");
+    println!("Then: curl -N -X POST {url}/chats/mei/calls/ID/allow");
+    Ok(server.await??)
+}
+
+async fn demonstrate(mei: &Visitor, db: &Db) -> anyhow::Result<()> {
+    let events = mei.show("", QUESTION).await?;
+    let waiting = events.iter().find(|event| event["type"] == "needs_approval");
+    let id = waiting.and_then(|event| event["calls"][0]["id"].as_str());
+    let allow = format!("/calls/{}/allow", id.context("the model asked for no refund")?);
+    let before = shop::refunded_cents(db)?;
+    mei.show(&allow, "").await?;
+    // As after a double click.
+    mei.show(&allow, "").await?;
+    let after = shop::refunded_cents(db)?;
+    println!("\nCents refunded: {before} before the approval, {after} after sending it twice.");
+    Ok(())
+}
+
+/// What stands in for the model. It takes one question in each chat.
+fn turns() -> [Turn; 3] {
+    [
+        Turn::script(SCRIPT),
+        Turn::from_fn(|seen| match seen.stdout().trim().parse::<u32>() {
+            Ok(order) => Turn::call("refund", json!({ "order": order })),
+            Err(_) => Turn::text("You have no delivered order."),
+        }),
+        Turn::reply(|seen| seen.result()),
+    ]
+}
