@@ -156,3 +156,23 @@ async fn sets_with_and_without_state_combine_in_any_order() {
     }
     assert_has(start().tools(&PLAIN).tools(&PLAIN).build().unwrap_err(), "hello");
 }
+
+#[tokio::test]
+async fn a_panic_while_a_timed_out_call_is_dropped_is_isolated() {
+    struct Bomb;
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic!("dropped")
+        }
+    }
+    /// Hold a bomb.
+    #[tool(idempotent, timeout = "10ms")]
+    async fn hold() {
+        let _bomb = Bomb;
+        std::future::pending().await
+    }
+    let bench = Bench::new([call("hold"), echo()]).await;
+    let agent =
+        Agent::builder(bench.emulator.client(), MODEL).tools(&tools![hold]).build().unwrap();
+    assert_has(agent.run("Go").await.unwrap().text(), "internal error");
+}

@@ -159,7 +159,9 @@ fn after(duration: Duration) -> Instant {
 /// Runs users' code, and gives `None` if it panics. The panic's text is logged, never sent: it can
 /// hold secrets.
 async fn isolated<T>(name: &str, work: impl Future<Output = T>) -> Option<T> {
-    let mut work = pin!(work);
+    // The block drops `work` as it ends, so a destructor's panic is caught too.
+    #[expect(clippy::redundant_async_block)]
+    let mut work = pin!(async { work.await });
     std::future::poll_fn(|context| {
         match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(context))) {
             Ok(poll) => poll.map(Some),
