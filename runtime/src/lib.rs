@@ -42,8 +42,8 @@ mod tool;
 #[doc(hidden)]
 pub use tool::generated as __private;
 pub use tool::{
-    ArgumentError, CallContext, Caller, Content, DefinitionError, Document, Failure, ForcedTool,
-    Image, Invoker, NoState, Output, Provides, RuntimeTool, Tools, tool,
+    CallContext, Caller, Content, DefinitionError, Document, Failure, ForcedTool, Image, Invoker,
+    NoState, Output, Provides, RuntimeTool, Tools, tool,
 };
 pub use {schemars, serde, serde_json};
 
@@ -66,4 +66,4 @@ pub use report::Report;
 // Where scripts run
 #[cfg(feature = "local")]
 pub use sandbox::LocalSandbox;
-pub use sandbox::{Sandbox, SandboxError};
+pub use sandbox::Sandbox;

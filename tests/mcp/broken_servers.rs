@@ -74,3 +74,19 @@ async fn over_http_no_call_is_sent_twice_and_the_next_one_works() {
     server.kill().await.unwrap();
     assert_fails(call(&tools, "weather", json!({})).await, "server");
 }
+
+#[tokio::test]
+async fn a_key_in_the_address_stays_out_of_the_log() {
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    // With one scoped subscriber only, `tracing` would cache other tests' lack of interest.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
+    let subscriber = tracing_subscriber::fmt().with_writer(file.reopen().unwrap()).finish();
+    let _scope = tracing::subscriber::set_default(subscriber);
+    let address = format!("http://{}/s3cret?key=s3cret", closed.local_addr().unwrap());
+    Endpoint::new(address).connect().await.unwrap_err();
+    tokio::task::yield_now().await;
+    let log = std::fs::read_to_string(file.path()).unwrap();
+    assert!(log.contains("rmcp") && !log.contains("s3cret"), "{log}");
+}

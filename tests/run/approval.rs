@@ -110,3 +110,32 @@ async fn a_suspended_script_resumes_only_while_it_still_waits() {
         assert_eq!(bench.probe.log().len(), runs);
     }
 }
+
+#[tokio::test]
+async fn a_longer_batch_timeout_does_not_make_a_script_wait_longer() {
+    let bench = Bench::new([Turn::script("print(await refund({'cents': 1}))"), printed()]).await;
+    let mut stored = json!(bench.agent().run("Go").await.unwrap_err().conversation());
+    stored["state"]["replied_at"] = json!(std::time::SystemTime::now() - Duration::from_secs(300));
+    let agent = bench
+        .builder()
+        .batch_timeout(Duration::from_secs(3600))
+        .approver(async |_| Decision::Allow);
+    let answer =
+        agent.build().unwrap().resume(&mut serde_json::from_value(stored).unwrap()).await.unwrap();
+    assert_has(answer.text(), "stopped waiting");
+    assert_eq!(bench.probe.log(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_suspended_call_is_listed_as_it_would_run() {
+    let bench = Bench::new([refunding(), echo()]).await;
+    let agent = bench
+        .builder()
+        .before_call(async |_| Decision::Edit(json!({ "cents": 7 })))
+        .build()
+        .unwrap();
+    let error = agent.run("Go").await.unwrap_err();
+    assert!(
+        matches!(error.reason(), Reason::NeedsApproval(calls) if calls[0].arguments_json() == r#"{"cents":7}"#)
+    );
+}

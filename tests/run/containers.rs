@@ -64,6 +64,7 @@ async fn a_container_that_dies_under_a_script_is_a_typed_error() {
     assert!(matches!(error.reason(), Reason::ContainerLost(_)), "{error}");
     let mut conversation = error.into_conversation();
     conversation.abandon();
+    assert_has(conversation.messages_json(), "may have taken effect");
     assert_eq!(bench.agent().ask(&mut conversation, "Again").await.unwrap().text(), "Fresh");
     assert_eq!(bench.probe.log(), ["double 0"]);
 }

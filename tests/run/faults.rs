@@ -156,3 +156,35 @@ async fn an_abandoned_question_makes_way_for_another() {
         assert_has(conversation.messages_json(), "outcome is unknown");
     }
 }
+
+#[tokio::test]
+async fn what_the_api_refuses_for_good_can_be_taken_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run");
+    let bench = Bench::new([
+        Turn::call("fill", json!({ "bytes": 200_000 })).and(doubling(1)),
+        echo(),
+        Turn::text("Next"),
+    ])
+    .await;
+    bench.emulator.fail_when(|_, body| {
+        body.to_string().contains(&"x".repeat(5000)).then(|| Fault::status(400))
+    });
+    let (agent, (mut store, mut conversation)) =
+        (bench.agent(), FileStore::create(&path).await.unwrap());
+
+    agent.ask(&mut conversation, "Go").checkpoint(&mut store).await.unwrap_err();
+    conversation.retract();
+    let answer = agent.resume(&mut conversation).checkpoint(&mut store).await.unwrap();
+    assert_has(answer.text(), "its result was dropped, as it was too large or damaged.|2");
+
+    agent.ask(&mut conversation, "x".repeat(5000)).checkpoint(&mut store).await.unwrap_err();
+    conversation.retract();
+    assert_eq!(
+        agent.ask(&mut conversation, "Again").checkpoint(&mut store).await.unwrap().text(),
+        "Next"
+    );
+    drop(store);
+    assert_eq!(json!(FileStore::open(&path).await.unwrap().1), json!(conversation));
+    assert_eq!(bench.probe.log(), ["double 1"]);
+}

@@ -37,7 +37,7 @@ async fn calls_run_together_and_pass_hooks_and_approval() {
     });
     assert_eq!(
         agent.build().unwrap().run("Go").await.unwrap().text(),
-        "met met met refunded 1 (the database is down)"
+        "met met met refunded 1 (the database is down)\nNote: the approver changed a call of `refund` to {\"cents\":1}"
     );
 
     assert_has(local(&bench).build().unwrap().run("Go").await.unwrap().text(), "it needs approval");

@@ -75,13 +75,18 @@ async fn images_betas_thinking_compaction_and_extra_fields_are_sent() {
         .thinking(Thinking::Adaptive);
     let agent = builder.extra("metadata", json!({ "user_id": "u" })).build().unwrap();
     agent
-        .run(Prompt::new("What \"is\" this?\n").attach(Image::png(b"\x89PNG\r\n\x1a\n")))
+        .run(
+            Prompt::new("What \"is\" this?\n")
+                .attach(Image::png(b"\x89PNG\r\n\x1a\n"))
+                .attach_raw(&json!({ "type": "text", "text": "Raw" })),
+        )
         .await
         .unwrap();
     let request = &bench.emulator.requests()[0];
     let content = &request["messages"][0]["content"];
+    assert_eq!(content[1]["text"], "Raw");
     assert_eq!(
-        (&content[0]["type"], &content[1]["text"]),
+        (&content[0]["type"], &content[2]["text"]),
         (&json!("image"), &json!("What \"is\" this?\n"))
     );
     assert_eq!(
@@ -108,6 +113,7 @@ async fn what_the_api_would_refuse_fails_at_build() {
         (bench.builder().threads(true).compaction(60_000), "compaction"),
         (bench.builder().extra("tools", json!([])), "cannot be an extra field"),
         (bench.builder().beta("a\nb"), "header"),
+        (bench.builder().compaction(1000), "50,000"),
         (bench.builder().concurrency(0), "concurrency"),
         (
             bench.builder().server_tool(ServerTool::web_search().option("name", "double")),

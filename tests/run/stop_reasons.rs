@@ -158,3 +158,17 @@ async fn a_typed_answer_is_requested_and_decoded() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn blank_replies_do_not_spoil_later_requests() {
+    let turns = [
+        Turn::text("\n\n").and(doubling(1)),
+        Turn::thinking("Hm").and(Turn::text(" ")),
+        Turn::text("A").and(Turn::text(" ")),
+        Turn::text("B"),
+    ];
+    let (bench, mut conversation) = (Bench::new(turns).await, Conversation::new());
+    for expected in ["", "A ", "B"] {
+        assert_eq!(bench.agent().ask(&mut conversation, "Go").await.unwrap().text(), expected);
+    }
+}

@@ -90,3 +90,24 @@ async fn streamed_input_keeps_its_digits_and_broken_input_does_not_run() {
         assert_eq!(server.bodies()[1].to_string().contains("not valid JSON"), log.is_empty());
     }
 }
+
+#[tokio::test]
+async fn a_scripts_server_calls_are_not_turns_of_the_model() {
+    let caller = json!({ "type": "code_execution_20260120", "tool_id": "script" });
+    let pause = json!({ "stop_reason": "tool_use", "content": [
+        { "type": "server_tool_use", "id": "s", "name": "web_search", "input": {}, "caller": caller },
+        { "type": "web_search_tool_result", "tool_use_id": "s", "content": [] },
+        { "type": "tool_use", "id": "t", "name": "double", "input": { "n": 1 }, "caller": caller },
+    ] });
+    let server = Canned::start([ok(&pause.to_string()), said("Ok")]).await;
+    let answer = server
+        .builder()
+        .tools(&TOOLS)
+        .state(Probe::new())
+        .build()
+        .unwrap()
+        .run("Go")
+        .await
+        .unwrap();
+    assert_eq!((answer.summary().turns, answer.summary().pauses), (1, 1));
+}

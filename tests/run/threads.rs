@@ -75,3 +75,15 @@ async fn a_refusal_a_fallback_or_new_definitions_start_a_new_thread() {
         assert_eq!(uses(&bench), "cc");
     }
 }
+
+#[tokio::test]
+async fn threads_that_lapse_between_questions_are_started_again() {
+    let bench = Bench::new(vec![Turn::text("A"); 3]).await;
+    let (agent, mut conversation) =
+        (bench.builder().threads(true).build().unwrap(), Conversation::new());
+    for _ in 0..3 {
+        agent.ask(&mut conversation, "Go").await.unwrap();
+        bench.emulator.expire_threads();
+    }
+    assert_eq!(uses(&bench), "c+c+c");
+}

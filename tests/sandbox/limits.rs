@@ -176,3 +176,12 @@ async fn forged_messages() {
     );
     assert_eq!(session.print(&unknown).await, "(900, True)");
 }
+
+#[tokio::test]
+async fn results_that_the_script_does_not_read_count_as_its_memory() {
+    let mut session = Session::new(Sandbox::local().memory_limit(256 << 20)).await;
+    let calls = r#"b''.join(call(900 + n, b'filler\n{"size":30000000}') for n in range(10))"#;
+    session
+        .breach(&format!("{PIPE}pipes.write({calls} + pause); time.sleep(60)"), "memory limit")
+        .await;
+}

@@ -37,7 +37,9 @@ fn site_packages(virtualenv: &Path) -> std::path::PathBuf {
 
 #[tokio::test]
 async fn a_virtualenv_brings_its_packages_but_not_editable_projects() {
-    let (virtualenv, project) = (virtualenv(), tempfile::tempdir().unwrap());
+    let virtualenv = virtualenv();
+    // Below the prefix, as when a virtualenv is made in a project's root.
+    let project = tempfile::tempdir_in(virtualenv.path()).unwrap();
     fs::write(
         site_packages(virtualenv.path()).join("project.pth"),
         project.path().to_str().unwrap(),

@@ -43,6 +43,11 @@ impl Thread {
         self.head = Some((reply_id, messages));
     }
 
+    /// A thread lapses while the user is away, which says nothing against the server.
+    pub fn excuse_loss(&mut self) {
+        self.was_lost = false;
+    }
+
     /// The server's history is no longer ours.
     pub fn restart(&mut self) {
         self.head = None;

@@ -45,7 +45,9 @@ impl<'a> Run<'a> {
         self.planned(|plan| plan.store = Some(Box::new(store)))
     }
 
-    /// Gives the events as a stream, which drives the run as it is read.
+    /// Gives the events as a stream, which drives the run as it is read. A reader that stalls
+    /// stalls the run, with the concurrency slots that it holds: for a remote reader, spawn the run
+    /// and send from [`on_event`](Self::on_event) into a channel.
     pub fn events(self) -> Events<'a> {
         let (sender, queue) = mpsc::channel();
         Events {

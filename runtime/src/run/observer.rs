@@ -33,11 +33,15 @@ impl Observer<'_> {
     }
 
     pub fn replied(&mut self, reply: &Reply) {
-        let is_script_call =
-            |block: &Block| block.call().is_some_and(|call| call.script_id.is_some());
-        let script_calls = reply.blocks.iter().filter(|block| is_script_call(block)).count();
-        self.summary.pauses += u64::from(script_calls > 0);
-        self.summary.turns += u64::from(script_calls == 0 || script_calls < reply.blocks.len());
+        let is_paused =
+            reply.blocks.iter().filter_map(Block::call).any(|call| call.script_id.is_some());
+        let is_from_model = |block: &Block| match &block.kind {
+            BlockKind::Call(call) | BlockKind::ServerCall(call) => call.script_id.is_none(),
+            BlockKind::ServerResult { .. } => false,
+            _ => true,
+        };
+        self.summary.pauses += u64::from(is_paused);
+        self.summary.turns += u64::from(!is_paused || reply.blocks.iter().any(is_from_model));
         self.summary.usage += reply.usage;
         for result in reply.blocks.iter().filter_map(Block::script_result) {
             self.summary.context_bytes += (result.stdout.len() + result.stderr.len()) as u64;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{BoxError, Call, Conversation, CutOff, Summary, UsageError};
 use crate::api::ApiError;
-use crate::sandbox::SandboxError;
+
 use crate::tool::DefinitionError;
 
 /// The model's finished answer. `T` is the type given to [`Run::typed`](crate::Run::typed).
@@ -113,8 +113,8 @@ pub enum Reason {
     MissingTool(String),
     /// The [`Checkpoint`](crate::Checkpoint) failed.
     Checkpoint(BoxError),
-    /// The local sandbox cannot start.
-    Sandbox(SandboxError),
+    /// The system refused a thread for the local sandbox's worker.
+    Sandbox(BoxError),
     /// The type given to [`Run::typed`](crate::Run::typed) has a schema that the API would refuse.
     AnswerSchema(DefinitionError),
     /// The final text does not fit the type given to [`Run::typed`](crate::Run::typed).

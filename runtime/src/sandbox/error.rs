@@ -5,39 +5,18 @@ use std::path::PathBuf;
 
 /// A sandbox that cannot run scripts on this machine. The message names the cause and the remedy.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum SandboxError {
+#[cfg_attr(not(feature = "local"), allow(dead_code))]
+pub(crate) enum SandboxError {
     /// No usable Python was found.
-    Python {
-        /// The command that was tried.
-        command: String,
-        /// What went wrong with it.
-        cause: String,
-    },
+    Python { command: String, cause: String },
     /// This system cannot confine a process, and no launcher was given.
-    Confinement {
-        /// What is missing.
-        cause: String,
-    },
+    Confinement { cause: String },
     /// A path given to `read_only` cannot be shared with scripts.
-    Path {
-        /// The path as it was given.
-        path: PathBuf,
-        /// What is wrong with it.
-        cause: String,
-    },
+    Path { path: PathBuf, cause: String },
     /// An option has a value that cannot work.
-    Option {
-        /// The method that set it.
-        name: &'static str,
-        /// What it has to be.
-        requirement: &'static str,
-    },
+    Option { name: &'static str, requirement: &'static str },
     /// The system refused the resources for a worker.
-    Start {
-        /// The system's error.
-        cause: String,
-    },
+    Start { cause: String },
 }
 
 impl fmt::Display for SandboxError {

@@ -38,6 +38,10 @@ impl Link {
         &mut self.outbox.bytes
     }
 
+    pub fn unsent_bytes(&self) -> usize {
+        self.outbox.pending().len()
+    }
+
     /// Moves bytes until the script makes progress, or until the worker hangs up, which is `None`.
     pub fn poll(
         &mut self,

@@ -39,7 +39,7 @@ mod worker;
 #[cfg(feature = "local")]
 use std::sync::{Arc, OnceLock};
 
-pub use error::SandboxError;
+pub(crate) use error::SandboxError;
 #[cfg(feature = "local")]
 pub use local::LocalSandbox;
 #[cfg(any(feature = "local", feature = "testing"))]

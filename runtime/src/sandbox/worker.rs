@@ -77,6 +77,10 @@ impl Worker {
             && self.script.settle(call)
         {
             wire::encode_answer(link.outbox(), call, result);
+            // Results that the script has not read yet are held in our memory, not in its own.
+            if link.unsent_bytes() as u64 > self.limits.memory {
+                self.end(Some(Breach::Memory(self.limits.memory)));
+            }
         }
     }
 

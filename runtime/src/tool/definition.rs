@@ -18,6 +18,9 @@ pub(super) type Handler = Arc<
     dyn Fn(&Decoder, &State, &str, CallContext) -> Result<ToolFuture, ArgumentError> + Send + Sync,
 >;
 
+/// Ends the description of a tool that can fail.
+pub(super) const FAILURE_FORMAT: &str = "A failure gives text that starts with \"Error: \".";
+
 /// To whom a definition offers its tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Offer {
@@ -77,8 +80,9 @@ impl Tool {
     /// A Python stub whose docstring has the description, the output format and the type of each argument.
     #[cfg_attr(not(feature = "local"), allow(dead_code))]
     pub fn python_signature(&self) -> String {
-        let mut docs =
-            format!("{}\n\nargs: {}", self.description, notation::of_input(&self.input_schema));
+        // In the local sandbox a failure raises.
+        let description = self.description.trim_end_matches(FAILURE_FORMAT).trim_end();
+        let mut docs = format!("{description}\n\nargs: {}", notation::of_input(&self.input_schema));
         for example in &self.examples {
             docs += &format!("\nExample: {}", schema::canonical(example));
         }
@@ -138,7 +142,6 @@ mod tests {
     """Ends \"\"\" or \\.
 
     Returns: CSV
-    A failure gives text that starts with "Error: ".
 
     args: {
       count: int,  # How many. minimum=1

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::arguments::{Decoder, Parameter, Shape};
-use super::definition::Handler;
+use super::definition::{FAILURE_FORMAT, Handler};
 use super::{CallContext, Caller, DefinitionError, State, Tool, check_name, notation, schema};
 
 /// What a tool sends back.
@@ -159,8 +159,7 @@ impl Draft {
         };
         // Any call from a script can fail, if only on its arguments, and the script may get that as a string.
         let can_fail = self.can_fail || self.options.programmatic;
-        let failure =
-            if can_fail { "A failure gives text that starts with \"Error: \"." } else { "" };
+        let failure = if can_fail { FAILURE_FORMAT } else { "" };
         format!("{}\n\n{}", self.docs.trim(), format!("{format}\n{failure}").trim())
             .trim_end()
             .into()

@@ -12,6 +12,7 @@ use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as Config;
 
 use super::Connection;
+use super::discreet::Discreet;
 use super::session::{self, CONNECT_TIMEOUT, MAX_MESSAGE_BYTES, Session};
 use crate::mcp::McpError;
 
@@ -65,7 +66,10 @@ impl Endpoint {
         })?;
         let http = crate::api::http_client(&url)
             .map_err(|error| McpError::new(format!("the HTTP client cannot start: {error}")))?;
-        let dialer = Dialer { http, config: self.config(&url)? };
+        let dialer = Dialer {
+            config: self.config(&url)?,
+            http: Discreet { http, url: url.as_str().into() },
+        };
         // The rest of the address can hold a key.
         let label = url.origin().ascii_serialization();
         Connection::establish(&label, dialer.open(), Some(dialer.clone()), self.connect_timeout)
@@ -86,7 +90,7 @@ impl Endpoint {
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        let mut config = Config::with_uri(url.as_str())
+        let mut config = Config::with_uri(url.origin().ascii_serialization())
             .custom_headers(headers)
             // The dispatcher has its own caps.
             .max_concurrent_requests(1024)
@@ -113,7 +117,7 @@ impl fmt::Debug for Endpoint {
 /// Opens sessions with one endpoint.
 #[derive(Clone)]
 pub(super) struct Dialer {
-    http: reqwest::Client,
+    http: Discreet,
     config: Config,
 }
 

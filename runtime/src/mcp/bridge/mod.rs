@@ -4,6 +4,7 @@
 //! a `RuntimeTool`, with a name (`names`) and schemas (`schema`) that Python and the API accept.
 
 mod connection;
+mod discreet;
 mod endpoint;
 mod names;
 mod program;

@@ -47,8 +47,8 @@ impl<S: ?Sized, Supply> AgentBuilder<S, Supply> {
         self
     }
 
-    /// The time for all calls of one reply or pause, queueing included. The default is 240 s,
-    /// because a hosted script gives up at 270 s.
+    /// The time for all calls of one reply or pause, queueing included. The default is 240 s. A
+    /// hosted script gives up at 270 s, so its calls never get more than that default.
     pub fn batch_timeout(mut self, timeout: Duration) -> Self {
         self.parts.policy.batch_timeout = timeout;
         self

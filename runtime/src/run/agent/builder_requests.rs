@@ -56,7 +56,7 @@ impl<S: ?Sized, Supply> AgentBuilder<S, Supply> {
         self
     }
 
-    /// Has the server summarise the history once it passes this many input tokens. Compaction
+    /// Has the server summarise the history once it passes this many input tokens, 50,000 or more. It
     /// does not work with threads.
     pub fn compaction(mut self, at_tokens: u64) -> Self {
         self.parts.options.compact_at = Some(at_tokens);

@@ -198,6 +198,10 @@ fn check(options: &Options, offering: &Offering) -> Result<(), String> {
             "`parallel_calls(false)` does not work with hosted scripts: remove it, or use `.concurrency(1)` to run calls one at a time",
         ),
         (
+            options.compact_at.is_some_and(|tokens| tokens < 50_000),
+            "`compaction` needs a threshold of 50,000 tokens or more",
+        ),
+        (
             options.threads == Some(true) && options.compact_at.is_some(),
             "`compaction` does not work with `threads(true)`: remove one of them",
         ),

@@ -54,6 +54,13 @@ impl History {
         self.append([",", message].concat().into());
     }
 
+    pub fn truncate(&mut self, messages: usize) {
+        let kept: Vec<_> = self.slices(0, self.offset(messages).unwrap_or(self.bytes())).collect();
+        self.starts.truncate(messages);
+        self.pieces.clear();
+        kept.into_iter().for_each(|piece| self.append(piece));
+    }
+
     /// Adds the messages from `first` on to `body`, with commas between them.
     pub fn send_from(&self, first: usize, body: &mut Body) {
         if let Some(comma) = self.starts.get(first) {

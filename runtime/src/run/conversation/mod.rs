@@ -4,6 +4,7 @@ mod history;
 mod pending;
 mod prompt;
 pub(super) mod record;
+mod recovery;
 mod replies;
 
 use std::time::SystemTime;
@@ -11,7 +12,6 @@ use std::{fmt, mem};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use self::history::History;
 pub(crate) use self::pending::{Mark, PendingCall};
@@ -104,6 +104,8 @@ pub(super) struct State {
     /// A paused script's patience counts from here.
     pub replied_at: Option<SystemTime>,
     pub ran_local_script: bool,
+    /// How often the end of the history was taken back, which a store must notice.
+    retractions: u32,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -185,6 +187,7 @@ impl Conversation {
         }
         self.history.push("user", blocks);
         self.state.phase = Phase::Asked;
+        self.state.thread.excuse_loss();
         Ok(())
     }
 
@@ -211,29 +214,9 @@ impl Conversation {
         Ok(())
     }
 
-    /// Gives up the question in hand, so that a new one can be asked. Pending calls and a paused
-    /// script are closed with errors that the model will see; finished results stay.
-    pub fn abandon(&mut self) {
-        let open: Vec<_> =
-            self.pending.open().map(|(index, pending)| (index, pending.started)).collect();
-        for (index, started) in open {
-            let failure = if started {
-                told::interrupted()
-            } else {
-                told::not_run("the request was given up.")
-            };
-            self.record(index, &Err(failure));
-        }
-        if self.has_open_server_call() {
-            let results = mem::take(&mut self.state.open).into_iter().rev().map(ServerCall::failed);
-            self.history.push("assistant", results);
-            // The container still holds the paused script.
-            self.state.container = None;
-            self.state.thread.restart();
-        }
-        if self.next() != Next::Question {
-            self.state.phase = Phase::Idle;
-        }
+    /// Tells the model something in the user's turn.
+    fn note(&mut self, text: &str) {
+        self.history.push("user", Prompt::new(text).into_blocks());
     }
 
     fn position(&self, call_id: &str) -> Result<usize, UsageError> {
@@ -271,10 +254,8 @@ impl Conversation {
     /// Takes an agent's definitions where that is safe: between questions, unless thinking binds
     /// the old ones.
     pub(super) fn adopt(&mut self, definitions: &Definitions) {
-        let may_change = self.is_freshly_asked() && !self.state.has_thinking;
-        if (may_change || self.definitions == Definitions::default())
-            && self.definitions != *definitions
-        {
+        let may_change = self.is_freshly_asked() || self.definitions == Definitions::default();
+        if may_change && !self.state.has_thinking && self.definitions != *definitions {
             self.definitions = definitions.clone();
             self.state.thread.restart();
         }
@@ -309,22 +290,6 @@ impl Conversation {
             + self.definitions.tools.len()
             + self.history.bytes()
             + self.pending.result_bytes
-    }
-}
-
-impl ServerCall {
-    /// The block with which the server itself reports that a call came to nothing.
-    fn failed(self) -> Bytes {
-        let family = if self.name.starts_with("tool_search") { "tool_search" } else { &self.name };
-        prompt::serialise(&if self.id.starts_with("mcptoolu_") {
-            json!({ "type": "mcp_tool_result", "tool_use_id": self.id, "is_error": true, "content": "unavailable" })
-        } else {
-            json!({
-                "type": format!("{family}_tool_result"),
-                "tool_use_id": self.id,
-                "content": { "type": format!("{family}_tool_result_error"), "error_code": "unavailable" },
-            })
-        })
     }
 }
 

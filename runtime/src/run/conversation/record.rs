@@ -29,6 +29,7 @@ pub(crate) struct Cursor {
     messages: usize,
     bytes: usize,
     marks: usize,
+    retractions: u32,
     definitions: Definitions,
 }
 
@@ -39,13 +40,20 @@ impl Conversation {
             messages: self.history.messages(),
             bytes: self.history.bytes(),
             marks: self.pending.marks.len(),
+            retractions: self.state.retractions,
             definitions: self.definitions.clone(),
         }
     }
 
     /// `None` if this conversation does not carry on from the cursor.
     pub(crate) fn record_since(&self, cursor: &Cursor) -> Option<Record> {
-        if cursor.id.as_ref().is_some_and(|id| *id != self.state.id)
+        if cursor.id.as_ref().is_some_and(|id| *id != self.state.id) {
+            return None;
+        }
+        if cursor.id.is_some() && self.state.retractions > cursor.retractions {
+            return self.record_since(&Cursor::default());
+        }
+        if self.state.retractions < cursor.retractions
             || self.history.offset(cursor.messages)? != cursor.bytes
         {
             return None;
@@ -57,8 +65,10 @@ impl Conversation {
         Some(Record {
             version: VERSION,
             from: cursor.messages,
-            definitions: (!is_same(&old.tools, &new.tools) || !is_same(&old.system, &new.system))
-                .then(|| new.clone()),
+            definitions: (cursor.messages == 0
+                || !is_same(&old.tools, &new.tools)
+                || !is_same(&old.system, &new.system))
+            .then(|| new.clone()),
             messages: self.history.messages_from(cursor.messages).collect(),
             marks: self.pending.marks.get(stored_marks..)?.to_vec(),
             state: self.state.clone(),
@@ -72,7 +82,9 @@ impl Conversation {
             role: String,
             content: Vec<Box<RawValue>>,
         }
-        if record.from != self.history.messages() {
+        if record.from == 0 {
+            *self = Self::new();
+        } else if record.from != self.history.messages() {
             return Err(format!(
                 "it starts at message {}, not {}",
                 record.from,

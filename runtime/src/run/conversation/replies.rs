@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::pending::Pending;
-use super::{Conversation, Next, Phase, Prompt, ServerCall, UsageError};
+use super::{Conversation, Next, Phase, ServerCall, UsageError};
 use crate::api::{Block, BlockKind, Reply, StopReason, ThreadUse};
 use crate::run::Reason;
 
@@ -19,7 +19,7 @@ pub struct CutOff {
     pub stop_reason: StopReason,
     /// The API's `stop_details`, such as a refusal's category.
     pub details: Option<Value>,
-    /// The text so far. It is not part of the history.
+    /// The text so far.
     pub text: String,
 }
 
@@ -52,7 +52,11 @@ impl Conversation {
         {
             drop_unfinished(&mut blocks, fallback, true);
         }
-        blocks.retain(|block| !matches!(&block.kind, BlockKind::Text(text) if text.is_empty()));
+        // The API refuses an empty text block, and blank ones in a message that has no other text.
+        let is_blank = text_of(&blocks).trim().is_empty();
+        blocks.retain(
+            |block| !matches!(&block.kind, BlockKind::Text(text) if is_blank || text.is_empty()),
+        );
 
         let has_calls = blocks.iter().any(|block| block.call().is_some());
         let ends_in_text =
@@ -71,8 +75,8 @@ impl Conversation {
             }
         };
         self.pending = Pending::of(&blocks);
-        // An empty assistant message would make every later request fail.
-        if !blocks.is_empty() {
+        // A message that says nothing would make every later request fail.
+        if !blocks.iter().all(|block| matches!(block.kind, BlockKind::Thinking(_))) {
             self.append(blocks);
             if let Some((thread, id)) = thread.zip(id).filter(|_| !fell_back) {
                 self.state.thread.advance(thread, id, self.history.messages());
@@ -98,10 +102,7 @@ impl Conversation {
         self.state.phase = Phase::Working;
         // A request may not end with the assistant's words, unless a server call is still open.
         if !self.has_open_server_call() {
-            self.history.push(
-                "user",
-                Prompt::new("Your reply was cut off here. Please go on.").into_blocks(),
-            );
+            self.note("Your reply was cut off here. Please go on.");
         }
     }
 
@@ -157,8 +158,8 @@ fn text_of(blocks: &[Block]) -> String {
 
 /// The answer is what follows the last server tool, not the remarks on the way there.
 fn closing_text(blocks: &[Block]) -> String {
-    let stretches = blocks.rsplit(|block| matches!(block.kind, BlockKind::ServerResult { .. }));
-    stretches.map(text_of).find(|text| !text.is_empty()).unwrap_or_default()
+    let mut stretches = blocks.rsplit(|block| matches!(block.kind, BlockKind::ServerResult { .. }));
+    stretches.next().map(text_of).unwrap_or_default()
 }
 
 impl fmt::Display for CutOff {

@@ -17,16 +17,12 @@ impl Dispatcher {
         mut job: Job,
         batch_slots: Option<Arc<Semaphore>>,
     ) -> Stage {
-        let (name, original) = (job.call.name.clone(), job.call.arguments.clone());
+        let name = job.call.name.clone();
         let cleared = isolated(&name, self.clear(&mut job)).await;
         let entry =
             match cleared.unwrap_or_else(|| Err(told::not_run("an internal error occurred."))) {
                 Ok(Some(entry)) => entry,
-                Ok(None) => {
-                    // The hooks run again after the decision.
-                    job.call.arguments = original;
-                    return Stage::Suspended(job);
-                }
+                Ok(None) => return Stage::Suspended(job),
                 Err(failure) => return Stage::Finished(job.refused(failure)),
             };
         // The tool's slot comes first, so that its queue does not hold up the batch's other tools.

@@ -25,7 +25,7 @@ impl Dispatcher {
             let elapsed = Some(started.elapsed());
             let result = self.revise(&job, result).await;
             self.log(&job.call, &result);
-            Finished { key: job.key, call: job.call, result, elapsed }
+            Finished { key: job.key, call: job.call, result, elapsed, edited: job.edited }
         }
         .instrument(span)
     }

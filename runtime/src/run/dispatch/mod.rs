@@ -28,6 +28,9 @@ pub(crate) use self::toolbox::{Entry, Toolbox};
 use super::{BoxFuture, Call, CallResult, Decision};
 use crate::tool::{State, Tool};
 
+/// A hosted script gives up after 270 s, whatever our settings.
+pub(crate) const HOSTED_PATIENCE: Duration = Duration::from_secs(240);
+
 pub(crate) type Judge = Arc<dyn Fn(Call) -> BoxFuture<'static, Decision> + Send + Sync>;
 pub(crate) type Reviser =
     Arc<dyn Fn(Call, CallResult) -> BoxFuture<'static, CallResult> + Send + Sync>;
@@ -57,8 +60,7 @@ impl Default for Policy {
             before: Vec::new(),
             after: Vec::new(),
             concurrency: 128,
-            // A hosted script gives up after 270 s.
-            batch_timeout: Duration::from_secs(240),
+            batch_timeout: HOSTED_PATIENCE,
             max_result_bytes: None,
             log_content: false,
         }
@@ -82,7 +84,6 @@ pub(crate) enum Origin {
     /// It stops waiting at the deadline, however long an approver takes.
     HostedScript,
     /// Its results never enter a request, so they may be larger.
-    #[cfg_attr(not(any(feature = "local", feature = "testing")), expect(dead_code))]
     LocalScript,
 }
 
@@ -102,6 +103,9 @@ pub(crate) struct Finished {
     pub result: CallResult,
     /// `None` if it was refused before it started.
     pub elapsed: Option<Duration>,
+    /// An approver changed its arguments.
+    #[cfg_attr(not(any(feature = "local", feature = "testing")), expect(dead_code))]
+    pub edited: bool,
 }
 
 /// How far a job has come.
@@ -114,7 +118,13 @@ pub(crate) enum Stage {
 
 impl Job {
     pub fn refused(self, failure: crate::tool::Failure) -> Finished {
-        Finished { key: self.key, call: self.call, result: Err(failure), elapsed: None }
+        Finished {
+            key: self.key,
+            call: self.call,
+            result: Err(failure),
+            elapsed: None,
+            edited: false,
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-use super::{Batch, Dispatcher, Job, Origin, Stage};
+use super::{Batch, Dispatcher, Finished, Job, Origin, Stage};
 use crate::run::call::told;
 use crate::run::observer::Observer;
 use crate::run::{Call, Event};
@@ -34,7 +34,8 @@ pub(crate) async fn run_script(
         .collect();
     worker.run(code, &names);
     let mut batch = Batch::new(dispatcher);
-    let end = loop {
+    let mut edits = String::new();
+    let mut end = loop {
         match next_news(worker, &mut batch).await {
             News::Script(Step::Done(output)) => break ScriptEnd::Done(output),
             News::Script(Step::Calls(_)) if observer.summary.pauses >= max_pauses => {
@@ -61,9 +62,21 @@ pub(crate) async fn run_script(
                     });
                 }
             }
-            News::Call(stage) => serve(stage, worker, &mut batch, observer),
+            News::Call(stage) => {
+                if let Stage::Finished(Finished { call, edited: true, .. }) = &stage {
+                    edits += &format!(
+                        "Note: the approver changed a call of `{}` to {}\n",
+                        call.name, call.arguments
+                    );
+                }
+                serve(stage, worker, &mut batch, observer);
+            }
         }
     };
+    // The script reports what it asked for, so the model has to hear what was done.
+    if let ScriptEnd::Done(output) = &mut end {
+        output.stderr += &edits;
+    }
     while let Some(finished) = batch.next_to_finish().await {
         observer.call_finished(&finished);
     }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::Driver;
 use crate::run::call::told;
 use crate::run::conversation::{Mark, PendingCall};
-use crate::run::dispatch::{Batch, Finished, Job, Origin, Stage, Ticket};
+use crate::run::dispatch::{Batch, Finished, HOSTED_PATIENCE, Job, Origin, Stage, Ticket};
 use crate::run::{Call, Limit, Reason};
 
 /// The calls under way. If the run is dropped, this keeps what they have finished.
@@ -83,8 +83,8 @@ impl Round<'_, '_, '_> {
             // The script has been waiting since the reply, perhaps for another process.
             let waited =
                 self.driver.conversation.state.replied_at.and_then(|time| time.elapsed().ok());
-            job.deadline =
-                job.deadline.checked_sub(waited.unwrap_or_default()).unwrap_or_else(Instant::now);
+            let patience = dispatcher.policy.batch_timeout.min(HOSTED_PATIENCE);
+            job.deadline = Instant::now() + patience.saturating_sub(waited.unwrap_or_default());
             job.origin = Origin::HostedScript;
         }
         let may_repeat =

@@ -43,7 +43,7 @@ impl Driver<'_, '_> {
                 tenant
             }
             _ => Tenant {
-                worker: launcher.start().map_err(Reason::Sandbox)?,
+                worker: launcher.start().map_err(|error| Reason::Sandbox(error.into()))?,
                 launcher: launcher.clone(),
                 is_fresh: true,
             },

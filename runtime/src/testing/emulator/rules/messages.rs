@@ -64,6 +64,10 @@ impl Reader<'_> {
         if role == Role::Assistant && self.history.at().role != Some(Role::Assistant) {
             self.check_all_answered()?;
         }
+        check_texts(&blocks).map_err(|rejection| Rejection {
+            message: format!("messages: {}", rejection.message),
+            ..rejection
+        })?;
         self.history.begin_message(role);
         for (index, block) in blocks.into_iter().enumerate() {
             self.check_block(role, &block).map_err(|rejection| Rejection {
@@ -77,7 +81,6 @@ impl Reader<'_> {
 
     fn check_block(&self, role: Role, block: &Value) -> Result<(), Rejection> {
         require!(block["type"].is_string(), "type: Field required");
-        check_text(block)?;
         match (role, text(&block["type"])) {
             (Role::User, "tool_result") => self.check_result(block),
             (Role::User, _) => self.check_prompt(block),
@@ -118,7 +121,7 @@ impl Reader<'_> {
             content.is_null() || content.is_string() || content.is_array(),
             "content: Input should be a valid string or list"
         );
-        items(content).iter().try_for_each(check_text)?;
+        check_texts(items(content))?;
         let is_text = items(content).iter().all(|block| block["type"] == "text");
         if result["is_error"] == true {
             let is_empty = text(content).is_empty() && items(content).is_empty();
@@ -261,13 +264,17 @@ impl Reader<'_> {
     }
 }
 
-fn check_text(block: &Value) -> Result<(), Rejection> {
-    if block["type"] == "text" {
-        require!(!text(&block["text"]).is_empty(), "text content blocks must be non-empty");
-        require!(
-            !text(&block["text"]).trim().is_empty(),
-            "text content blocks must contain non-whitespace text"
-        );
-    }
+/// A blank block is accepted beside one that has text.
+fn check_texts(blocks: &[Value]) -> Result<(), Rejection> {
+    let texts: Vec<_> = blocks
+        .iter()
+        .filter(|block| block["type"] == "text")
+        .map(|block| text(&block["text"]))
+        .collect();
+    require!(!texts.contains(&""), "text content blocks must be non-empty");
+    require!(
+        texts.is_empty() || texts.iter().any(|text| !text.trim().is_empty()),
+        "text content blocks must contain non-whitespace text"
+    );
     Ok(())
 }
