@@ -127,15 +127,23 @@ async fn a_longer_batch_timeout_does_not_make_a_script_wait_longer() {
 }
 
 #[tokio::test]
-async fn a_suspended_call_is_listed_as_it_would_run() {
+async fn a_yes_holds_for_the_arguments_that_were_shown() {
     let bench = Bench::new([refunding(), echo()]).await;
-    let agent = bench
-        .builder()
-        .before_call(async |_| Decision::Edit(json!({ "cents": 7 })))
-        .build()
-        .unwrap();
-    let error = agent.run("Go").await.unwrap_err();
-    assert!(
-        matches!(error.reason(), Reason::NeedsApproval(calls) if calls[0].arguments_json() == r#"{"cents":7}"#)
-    );
+    let halve = async |call: Call| {
+        Decision::Edit(
+            json!({ "cents": call.arguments::<Value>().unwrap()["cents"].as_u64().unwrap() / 2 }),
+        )
+    };
+    let agent = bench.builder().before_call(halve).build().unwrap();
+    let (events, outcome) = watch(agent.run("Go")).await;
+    let mut conversation = stored(outcome.unwrap_err().conversation());
+    let calls: Vec<_> = conversation.pending_calls().cloned().collect();
+    assert_eq!(calls[0].arguments_json(), r#"{"cents":250}"#);
+    assert!(events.contains(&Event::NeedsApproval { calls: calls.clone() }));
+
+    conversation.decide(calls[0].id(), Decision::Allow).unwrap();
+    let stricter =
+        bench.builder().before_call(async |_| Decision::Deny("No more.".into())).build().unwrap();
+    assert_has(stricter.resume(&mut conversation.clone()).await.unwrap().text(), "No more.");
+    assert_eq!(agent.resume(&mut conversation).await.unwrap().text(), "refunded 250");
 }

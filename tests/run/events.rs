@@ -29,6 +29,7 @@ async fn events_come_in_the_order_of_what_happened() {
             (&json!({ "n": 21 }), &json!(2))
         );
         assert_eq!((&events[8]["stdout"], &events[8]["return_code"]), (&json!("42\n"), &json!(0)));
+        assert!(events[6]["elapsed_ms"].is_f64());
         assert_eq!(events[11]["summary"], json!(answer.unwrap().summary()));
     }
 }

@@ -188,3 +188,22 @@ async fn what_the_api_refuses_for_good_can_be_taken_back() {
     assert_eq!(json!(FileStore::open(&path).await.unwrap().1), json!(conversation));
     assert_eq!(bench.probe.log(), ["double 1"]);
 }
+
+#[tokio::test]
+async fn a_question_that_had_no_reply_is_not_sent_with_the_next() {
+    for abandons in [false, true] {
+        let bench = Bench::new([Turn::text("Ok")]).await;
+        bench.emulator.fail_next(Fault::status(403));
+        let mut conversation =
+            bench.agent().run("Send 5 dollars").await.unwrap_err().into_conversation();
+        if abandons {
+            conversation.abandon();
+            assert_eq!(conversation.messages_json(), "[]");
+        }
+        bench.agent().ask(&mut conversation, "Send 6 dollars").await.unwrap();
+        assert_eq!(
+            bench.emulator.requests()[1]["messages"],
+            json!([{ "role": "user", "content": [{ "type": "text", "text": "Send 6 dollars" }] }])
+        );
+    }
+}

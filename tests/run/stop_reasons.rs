@@ -161,14 +161,13 @@ async fn a_typed_answer_is_requested_and_decoded() {
 
 #[tokio::test]
 async fn blank_replies_do_not_spoil_later_requests() {
-    let turns = [
-        Turn::text("\n\n").and(doubling(1)),
-        Turn::thinking("Hm").and(Turn::text(" ")),
-        Turn::text("A").and(Turn::text(" ")),
-        Turn::text("B"),
-    ];
-    let (bench, mut conversation) = (Bench::new(turns).await, Conversation::new());
-    for expected in ["", "A ", "B"] {
-        assert_eq!(bench.agent().ask(&mut conversation, "Go").await.unwrap().text(), expected);
+    let turn = Turn::from_fn(|seen| match seen.prompt() {
+        "call" if seen.results().is_empty() => Turn::text("\n\n").and(doubling(1)),
+        "call" => Turn::thinking("Hm").and(Turn::text(" ")),
+        other => Turn::text(other).and(Turn::text(" ")),
+    });
+    let (bench, mut conversation) = (Bench::new(vec![turn; 4]).await, Conversation::new());
+    for (question, expected) in [("call", ""), ("A", "A "), ("B", "B ")] {
+        assert_eq!(bench.agent().ask(&mut conversation, question).await.unwrap().text(), expected);
     }
 }

@@ -67,7 +67,15 @@ async fn a_refusal_a_fallback_or_new_definitions_start_a_new_thread() {
         (Turn::text("A").field("usage", fell_back), ""),
         (Turn::text("A"), "New"),
     ] {
-        let bench = Bench::new([turn, Turn::text("B")]).await;
+        let bench = Bench::new(vec![
+            Turn::from_fn(move |seen| if seen.prompt() == "Go" {
+                turn.clone()
+            } else {
+                Turn::text("B")
+            });
+            2
+        ])
+        .await;
         let mut conversation = Conversation::new();
         let _ = bench.builder().threads(true).build().unwrap().ask(&mut conversation, "Go").await;
         let agent = bench.builder().threads(true).system(system).build().unwrap();

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::Call;
 use crate::api::{StopReason, Usage};
 
-/// Something that happened in a [`Run`](crate::Run). It serialises with a `type` field in snake case.
+/// Something that happened in a [`Run`](crate::Run). It serialises with a `type` field in snake case,
+/// and its durations as milliseconds, in `delay_ms` and `elapsed_ms`.
 ///
 /// ```
 /// use toolwright::Event;
@@ -45,6 +46,7 @@ pub enum Event {
         /// What went wrong.
         error: String,
         /// The wait before the next attempt.
+        #[serde(rename = "delay_ms", serialize_with = "milliseconds")]
         delay: Duration,
         /// The reply had begun: forget the events since the last [`Request`](Self::Request).
         discard: bool,
@@ -86,6 +88,7 @@ pub enum Event {
         /// The size of the result.
         bytes: usize,
         /// How long it ran, without any wait for approval or a free slot.
+        #[serde(rename = "elapsed_ms", serialize_with = "milliseconds")]
         elapsed: Duration,
         /// The message of an error result.
         error: Option<String>,
@@ -94,6 +97,12 @@ pub enum Event {
     ServerCall {
         /// The call, which the server answers.
         call: Call,
+    },
+    /// The run is about to end, because these calls wait for
+    /// [`Conversation::decide`](crate::Conversation::decide).
+    NeedsApproval {
+        /// The calls, as they would run.
+        calls: Vec<Call>,
     },
     /// The hosted container is gone, with its variables and files.
     ContainerExpired {
@@ -130,6 +139,7 @@ pub struct Summary {
     /// Bytes that only scripts saw: `tool_bytes` less `context_bytes`, or zero.
     pub kept_out_bytes: u64,
     /// The time from start to end.
+    #[serde(rename = "elapsed_ms", serialize_with = "milliseconds")]
     pub elapsed: Duration,
 }
 
@@ -143,4 +153,8 @@ impl fmt::Display for Summary {
             self.usage.total_tokens()
         )
     }
+}
+
+fn milliseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_micros() as f64 / 1000.0)
 }

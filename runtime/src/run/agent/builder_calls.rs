@@ -20,7 +20,8 @@ impl<S: ?Sized, Supply> AgentBuilder<S, Supply> {
     }
 
     /// Adds a hook that sees every call before any approval, and may deny or edit it. It sees the
-    /// call again if an approver edits it.
+    /// call again if an approver edits it, and when a suspended run resumes, where it can only deny:
+    /// a yes holds for the arguments that were shown.
     pub fn before_call<F>(mut self, hook: impl Fn(Call) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Decision> + Send + 'static,

@@ -166,8 +166,8 @@ impl Conversation {
         format!("[{}]", self.history.messages_from(0).collect::<Vec<_>>().join(","))
     }
 
-    /// Adds a question without sending it. Fails for an empty or oversized one, and while calls or
-    /// a script are unfinished.
+    /// Adds a question without sending it, in place of any that has had no reply. Fails for an empty
+    /// or oversized one, and while calls or a script are unfinished.
     pub fn ask(&mut self, prompt: impl Into<Prompt>) -> Result<(), UsageError> {
         if self.next() == Next::Calls || self.has_open_server_call() {
             return Err(UsageError::new(
@@ -185,6 +185,7 @@ impl Conversation {
                 "a prompt of {bytes} bytes would take the request past the API's 32 MB: send less, or start a new conversation"
             )));
         }
+        self.withdraw_unanswered_question();
         self.history.push("user", blocks);
         self.state.phase = Phase::Asked;
         self.state.thread.excuse_loss();

@@ -21,6 +21,8 @@ pub(super) struct Pending {
 #[derive(Clone)]
 pub(crate) struct PendingCall {
     pub call: Call,
+    /// The hooks have made their edits, and a person is shown the outcome.
+    pub shown: bool,
     pub approved: bool,
     pub edited: bool,
     pub started: bool,
@@ -31,6 +33,11 @@ pub(crate) struct PendingCall {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "mark", rename_all = "snake_case")]
 pub(crate) enum Mark {
+    /// It waits for approval, with the arguments that the hooks left.
+    Suspended {
+        call: usize,
+        arguments: String,
+    },
     Approved {
         call: usize,
         arguments: Option<String>,
@@ -53,6 +60,7 @@ impl Pending {
     pub fn of(blocks: &[Block]) -> Self {
         let pending = |call| PendingCall {
             call: Call::from(call),
+            shown: false,
             approved: false,
             edited: false,
             started: false,
@@ -68,7 +76,8 @@ impl Pending {
 
     /// Changes nothing, and returns false, unless the mark is for an unanswered call.
     pub fn apply(&mut self, mark: Mark) -> bool {
-        let (Mark::Approved { call, .. }
+        let (Mark::Suspended { call, .. }
+        | Mark::Approved { call, .. }
         | Mark::Started { call }
         | Mark::Withdrawn { call }
         | Mark::Answered { call, .. }) = mark;
@@ -77,6 +86,10 @@ impl Pending {
             return false;
         };
         match &mark {
+            Mark::Suspended { arguments, .. } => {
+                pending.shown = true;
+                pending.call.arguments = Arc::from(arguments.as_str());
+            }
             Mark::Approved { arguments, .. } => {
                 pending.approved = true;
                 if let Some(arguments) = arguments {

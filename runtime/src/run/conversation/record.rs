@@ -125,7 +125,8 @@ impl Conversation {
     /// What a mark carries will reach a tool or the history unread.
     fn check_content(&self, mark: &Mark) -> Result<(), String> {
         match mark {
-            Mark::Approved { arguments: Some(arguments), .. } => {
+            Mark::Suspended { arguments, .. }
+            | Mark::Approved { arguments: Some(arguments), .. } => {
                 serde_json::from_str::<IgnoredAny>(arguments)
                     .map_err(|error| format!("edited arguments: {error}"))?;
             }

@@ -16,8 +16,10 @@ const HARMLESS_BYTES: usize = 4096;
 
 impl Conversation {
     /// Gives up the question in hand, so that a new one can be asked. Pending calls and a paused
-    /// script are closed with errors that the model will see; finished results stay.
+    /// script are closed with errors that the model will see; finished results stay. A question
+    /// that has had no reply is removed.
     pub fn abandon(&mut self) {
+        self.withdraw_unanswered_question();
         let open: Vec<_> =
             self.pending.open().map(|(index, pending)| (index, pending.started)).collect();
         for (index, started) in open {
@@ -68,12 +70,23 @@ impl Conversation {
         if kept == self.history.messages() {
             return;
         }
-        self.history.truncate(kept);
-        self.state.retractions = self.state.retractions.wrapping_add(1);
+        self.take_back_to(kept);
         self.state.phase = if results.is_empty() { Phase::Idle } else { Phase::Working };
         if !results.is_empty() {
             self.history.push("user", results);
         }
+    }
+
+    /// Left in, it would be acted on after it was given up, or twice if it is asked again.
+    pub(super) fn withdraw_unanswered_question(&mut self) {
+        if self.is_freshly_asked() {
+            self.take_back_to(self.history.messages().saturating_sub(1));
+        }
+    }
+
+    fn take_back_to(&mut self, messages: usize) {
+        self.history.truncate(messages);
+        self.state.retractions = self.state.retractions.saturating_add(1);
     }
 }
 

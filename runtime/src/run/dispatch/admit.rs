@@ -67,8 +67,12 @@ impl Dispatcher {
     }
 
     async fn consult_hooks(&self, job: &mut Job) -> Result<(), Failure> {
+        let settled = (job.shown && !job.edited).then(|| job.call.arguments.clone());
         for hook in &self.policy.before {
             consult(hook, job, Some(job.deadline)).await?;
+            if let Some(arguments) = &settled {
+                job.call.arguments = arguments.clone();
+            }
         }
         Ok(())
     }

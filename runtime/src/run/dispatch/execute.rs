@@ -118,7 +118,7 @@ fn with_note(result: CallResult, note: String) -> CallResult {
             Output::Text(text) => vec![Content::Text(text)],
             Output::Blocks(parts) => parts,
         };
-    parts.push(Content::Text(note));
+    parts.push(Content::Text(format!("\n{note}")));
     Ok(Output::Blocks(parts))
 }
 

@@ -74,6 +74,8 @@ pub(crate) struct Job {
     pub call: Call,
     pub origin: Origin,
     pub deadline: Instant,
+    /// A person has been shown these arguments, so hooks may no longer change them.
+    pub shown: bool,
     pub approved: bool,
     pub edited: bool,
 }
@@ -117,6 +119,10 @@ pub(crate) enum Stage {
 }
 
 impl Job {
+    pub fn new(key: u64, call: Call, origin: Origin, deadline: Instant) -> Self {
+        Self { key, call, origin, deadline, shown: false, approved: false, edited: false }
+    }
+
     pub fn refused(self, failure: crate::tool::Failure) -> Finished {
         Finished {
             key: self.key,
@@ -142,14 +148,7 @@ impl Dispatcher {
         call: Call,
         slots: Option<Arc<tokio::sync::Semaphore>>,
     ) -> CallResult {
-        let job = Job {
-            key: 0,
-            call,
-            origin: Origin::Direct,
-            deadline: self.deadline(),
-            approved: false,
-            edited: false,
-        };
+        let job = Job::new(0, call, Origin::Direct, self.deadline());
         match self.clone().admit(job, slots).await {
             Stage::Cleared(ticket) => self.execute(ticket).await.result,
             Stage::Suspended(_) => {

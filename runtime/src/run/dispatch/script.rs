@@ -52,14 +52,7 @@ pub(crate) async fn run_script(
                         arguments: input.get().into(),
                         caller,
                     };
-                    batch.submit(Job {
-                        key,
-                        call,
-                        origin: Origin::LocalScript,
-                        deadline,
-                        approved: false,
-                        edited: false,
-                    });
+                    batch.submit(Job::new(key, call, Origin::LocalScript, deadline));
                 }
             }
             News::Call(stage) => {

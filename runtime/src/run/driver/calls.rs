@@ -9,7 +9,7 @@ use super::Driver;
 use crate::run::call::told;
 use crate::run::conversation::{Mark, PendingCall};
 use crate::run::dispatch::{Batch, Finished, HOSTED_PATIENCE, Job, Origin, Stage, Ticket};
-use crate::run::{Call, Limit, Reason};
+use crate::run::{Call, Event, Limit, Reason};
 
 /// The calls under way. If the run is dropped, this keeps what they have finished.
 struct Round<'r, 'd, 'a> {
@@ -42,7 +42,13 @@ impl Driver<'_, '_> {
         }
         #[cfg(not(feature = "local"))]
         drop(scripts);
-        if suspended.is_empty() { Ok(()) } else { Err(Reason::NeedsApproval(suspended)) }
+        if suspended.is_empty() {
+            return Ok(());
+        }
+        // A listener may act on the event at once, from another process.
+        self.save().await?;
+        self.observer.emit(|| Event::NeedsApproval { calls: suspended.clone() });
+        Err(Reason::NeedsApproval(suspended))
     }
 
     /// A name that was never offered is the model's slip, and gets an error result instead.
@@ -69,15 +75,13 @@ impl Driver<'_, '_> {
 
 impl Round<'_, '_, '_> {
     fn submit(&mut self, index: usize, pending: PendingCall) {
-        let PendingCall { call, approved, edited, started, .. } = pending;
+        let PendingCall { call, shown, approved, edited, started, .. } = pending;
         let dispatcher = &self.driver.setup.dispatcher;
         let mut job = Job {
-            key: index as u64,
-            call,
-            origin: Origin::Direct,
-            deadline: dispatcher.deadline(),
+            shown,
             approved,
             edited,
+            ..Job::new(index as u64, call, Origin::Direct, dispatcher.deadline())
         };
         if !job.call.is_direct() {
             // The script has been waiting since the reply, perhaps for another process.
@@ -122,7 +126,13 @@ impl Round<'_, '_, '_> {
                 self.driver.change().mark(Mark::Started { call: ticket.job.key as usize });
                 self.cleared.push(ticket);
             }
-            Stage::Suspended(job) => self.suspended.push((job.key, job.call)),
+            Stage::Suspended(Job { key, call, .. }) => {
+                self.driver.change().mark(Mark::Suspended {
+                    call: key as usize,
+                    arguments: call.arguments.to_string(),
+                });
+                self.suspended.push((key, call));
+            }
             Stage::Finished(finished) => self.record(finished),
         }
     }

@@ -4,11 +4,10 @@ import json
 import os
 import site
 import sys
-import sysconfig
 
 prefixes = {sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix}
 # An editable install puts a whole project on the path, secrets and all: so `sys.path` is not used.
-paths = [sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), *site.getsitepackages()]
+paths = [os.path.dirname(os.__file__), *site.getsitepackages()]
 paths += [os.path.join(p, name) for p in prefixes for name in ("lib", "lib64", "pyvenv.cfg")]
 paths += [os.path.join(p, "share", "zoneinfo") for p in prefixes]
 paths.append(getattr(sys.modules.get("sitecustomize"), "__file__", None) or sys.executable)
