@@ -34,8 +34,14 @@ pub(crate) fn text(string: &str) -> Option<String> {
             f.write_str("a string")
         }
         fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8_lossy(bytes).into_owned())
+            Ok(String::from_utf8(bytes.to_vec())
+                .unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned()))
         }
+    }
+    if let Some(plain) = string.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'))
+        && !plain.contains('\\')
+    {
+        return Some(plain.to_owned());
     }
     serde_json::Deserializer::from_str(string).deserialize_bytes(Lossy).ok()
 }

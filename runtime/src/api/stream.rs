@@ -57,7 +57,7 @@ struct Event<'a> {
     content_block: Option<&'a RawValue>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct BlockDelta<'a> {
     #[serde(borrow)]
     text: Option<&'a RawValue>,
@@ -119,7 +119,7 @@ impl Assembler {
     }
 
     fn apply(&mut self, data: &str, on_delta: OnDelta) -> Result<(), ApiError> {
-        let event: Event = match serde_json::from_str(data) {
+        let event = match Event::parse(data) {
             Ok(event) => event,
             Err(error) => return unreadable(data, error),
         };
@@ -206,6 +206,30 @@ fn unreadable(data: &str, error: serde_json::Error) -> Result<(), ApiError> {
         })
         | Err(_) => Err(ApiError::malformed(error)),
         Ok(_) => Ok(()),
+    }
+}
+
+impl<'a> Event<'a> {
+    fn parse(data: &'a str) -> serde_json::Result<Self> {
+        Self::text_delta(data).map_or_else(|| serde_json::from_str(data), Ok)
+    }
+
+    /// Nearly every event of a long reply has this one form, in which only the string needs a parser.
+    fn text_delta(data: &'a str) -> Option<Self> {
+        let rest = data.strip_prefix(r#"{"type":"content_block_delta","index":"#)?;
+        let (index, rest) = rest.split_at(rest.bytes().position(|byte| !byte.is_ascii_digit())?);
+        let rest = rest.strip_prefix(r#","delta":{"type":"text_delta","text":"#)?;
+        let text = rest.trim_ascii_end().strip_suffix('}')?.trim_ascii_end().strip_suffix('}')?;
+        Some(Self {
+            kind: "content_block_delta",
+            index: Some(index.parse().ok()?),
+            delta: Some(BlockDelta {
+                text: Some(serde_json::from_str(text).ok()?),
+                ..BlockDelta::default()
+            }),
+            message: None,
+            content_block: None,
+        })
     }
 }
 

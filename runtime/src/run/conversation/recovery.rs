@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::prompt::serialise;
 use super::{Conversation, Next, Phase, ServerCall};
-use crate::run::told;
+use crate::run::call::told;
 
 /// A text result of this size is not why a request was refused.
 const HARMLESS_BYTES: usize = 4096;
