@@ -111,3 +111,22 @@ async fn a_scripts_server_calls_are_not_turns_of_the_model() {
         .unwrap();
     assert_eq!((answer.summary().turns, answer.summary().pauses), (1, 1));
 }
+
+#[test]
+fn a_text_delta_reads_the_same_in_any_layout() {
+    let head = r#"{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"#;
+    for tail in [
+        r#""a\"}}"}}"#,
+        r#""a\"}}"}   }  "#,
+        r#""a\"}}","new":{"b":"c"}}}"#,
+        r#""a\"}}"},"new":{"b":"c"}}"#,
+    ] {
+        let stream = one_block(json!({ "type": "text", "text": "" }), &[json!({})], "end_turn");
+        let delta = stream.lines().find(|line| line.contains("content_block_delta")).unwrap();
+        let reply =
+            Reply::from_stream([stream.replace(delta, &format!("data: {head}{tail}")).as_bytes()])
+                .unwrap();
+        let block: Value = serde_json::from_str(reply.content().next().unwrap()).unwrap();
+        assert_eq!(block["text"], "a\"}}", "{tail}");
+    }
+}
