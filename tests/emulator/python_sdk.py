@@ -40,9 +40,7 @@ def omit_container(client: anthropic.Anthropic) -> BetaMessage:
     paused = client.beta.messages.create(
         model=MODEL, max_tokens=1024, messages=QUESTION, tools=tools
     )
-    assert paused.container is not None and paused.container.expires_at > datetime.now(
-        UTC
-    )
+    assert paused.container is not None and paused.container.expires_at > datetime.now(UTC)
     calls = [block.id for block in paused.content if block.type == "tool_use"]
     messages: list[BetaMessageParam] = [
         *QUESTION,
@@ -50,14 +48,11 @@ def omit_container(client: anthropic.Anthropic) -> BetaMessage:
         {
             "role": "user",
             "content": [
-                {"type": "tool_result", "tool_use_id": call, "content": "2"}
-                for call in calls
+                {"type": "tool_result", "tool_use_id": call, "content": "2"} for call in calls
             ],
         },
     ]
-    return client.beta.messages.create(
-        model=MODEL, max_tokens=1024, messages=messages, tools=tools
-    )
+    return client.beta.messages.create(model=MODEL, max_tokens=1024, messages=messages, tools=tools)
 
 
 def main(url: str, mode: str) -> None:

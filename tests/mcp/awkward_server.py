@@ -87,9 +87,7 @@ def call(name: str) -> Json | None:
         case "picture":
             return {
                 "result": {
-                    "content": [
-                        {"type": "image", "mimeType": "image/png", "data": "iVBORw=="}
-                    ]
+                    "content": [{"type": "image", "mimeType": "image/png", "data": "iVBORw=="}]
                 }
             }
         case "environment":
@@ -152,9 +150,7 @@ class Http(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         self.send(503 if "Last-Event-ID" in self.headers else 405)
 
-    def send(
-        self, status: int, body: str = "", content_type: str = "application/json"
-    ) -> None:
+    def send(self, status: int, body: str = "", content_type: str = "application/json") -> None:
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Mcp-Session-Id", str(Http.session))
