@@ -26,9 +26,19 @@ use crate::parameter::{Argument, Parameter, Passing};
 
 pub fn tool(tool: &Tool, function: &Function) -> TokenStream {
     let private = private_module(tool);
+    // The `for` puts the check off until the tool is listed. Until then it is assumed, so no error about `Send` follows.
+    let shared = |part: &dyn ToTokens| {
+        function.signature.asyncness.map(|_| quote!(for<'__any> #part: #private::SharedState,))
+    };
     let states = tool.parameters.iter().filter_map(|parameter| match parameter {
-        Parameter::Receiver => Some(quote!(__S: #private::StateFor<Self>, Self: 'static,)),
-        Parameter::State(part) => Some(quote!(__S: #private::StateFor<#part>,)),
+        Parameter::Receiver => {
+            let shared = shared(&quote!(Self));
+            Some(quote!(__S: #private::StateFor<Self>, Self: 'static, #shared))
+        }
+        Parameter::State(part) => {
+            let shared = shared(part);
+            Some(quote!(__S: #private::StateFor<#part>, #shared))
+        }
         _ => None,
     });
     items(
@@ -79,12 +89,14 @@ fn items(
     name.value().hash(&mut hasher);
     let hash = hasher.finish();
 
+    // Where a struct guards them, a private tool then gives one error and not three.
+    let reach = if tool.is_method() { quote!(#visibility) } else { quote!(pub) };
     let members = quote! {
         #[doc(hidden)]
-        #visibility const #spec: #private::Spec =
+        #reach const #spec: #private::Spec =
             #private::Spec { name: #name, hash: #hash, #fields ..#private::Spec::PLAIN };
         #[doc(hidden)]
-        #visibility const fn #declare<__S: ?::core::marker::Sized + 'static>(
+        #reach const fn #declare<__S: ?::core::marker::Sized + 'static>(
             _: ::core::marker::PhantomData<__S>,
         ) -> #private::Declare where #bounds {
             || { #body }
@@ -159,7 +171,14 @@ fn declaration(tool: &Tool, function: &Function, private: &TokenStream) -> Token
     };
     let (programmatic, described) =
         (tool.options.flag("programmatic").is_some(), tool.options.output.is_some());
-    let decoded = tool.arguments().map(|argument| decoded_type(argument, private));
+    let arguments = tool.arguments().map(|argument| {
+        let target = infer_lifetimes(argument.passing.target().to_token_stream());
+        match argument.passing {
+            Passing::Owned(_) => quote!(argument::<#target>),
+            Passing::Borrowed(_) => quote!(lent::<#target>),
+            Passing::OptionallyBorrowed(_) => quote!(optionally_lent::<#target>),
+        }
+    });
     let (pattern, values) = bindings(tool);
 
     let callee = if tool.is_method() { quote!(Self::#ident) } else { quote!(#ident) };
@@ -179,7 +198,7 @@ fn declaration(tool: &Tool, function: &Function, private: &TokenStream) -> Token
     quote! {
         let __plan = #private::probe::<#returned>().outcome().payload().fault();
         #private::Builder::new(&Self::#spec, #sender.describe)
-            #(.argument::<#decoded>())*
+            #(.#arguments())*
             .run(__plan, |__call, __plan, #pattern| #future)
     }
 }

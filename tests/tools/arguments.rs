@@ -181,7 +181,7 @@ async fn errors_give_the_path_what_was_expected_and_what_came() {
     let days = r#"{"a": [], "b": ["2026-01-01", "2026-02-30"], "c": []}"#;
     assert_eq!(
         echo!(BTreeMap<String, Vec<chrono::NaiveDate>>, days).unwrap_err(),
-        r#"invalid argument `value.b[1]`: input is out of range; got "2026-02-30""#
+        r#"invalid argument `value.b[1]`: input is out of range; got "2026-02-30"; expected the format date, such as "2026-01-31""#
     );
 }
 
@@ -303,4 +303,82 @@ async fn a_deep_tree_is_repaired_or_refused_and_never_overflows_the_stack() {
     assert_eq!(echo!(Link, chain(60, "1.0")).unwrap(), chain(60, "1"));
     assert!(echo!(Link, chain(120, "1.0")).unwrap_err().contains("nested too deeply"));
     assert!(echo!(Link, chain(5000, "1")).unwrap_err().contains("recursion limit"));
+}
+
+#[tokio::test]
+async fn integers_beyond_64_bits_are_exact_or_refused() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Ledger {
+        totals: Vec<u128>,
+        page: u8,
+    }
+    /// Show.
+    #[tool]
+    async fn show(total: Option<i128>, page: u8) -> String {
+        format!("{total:?} {page}")
+    }
+    let (low, high) = (i128::MIN + 1, u128::MAX - 1);
+    for page in ["1", "1.0"] {
+        for total in [low.to_string(), format!(r#""{low}""#)] {
+            let shown =
+                call(&tools![show], format!(r#"{{"total": {total}, "page": {page}}}"#)).await;
+            assert_eq!(shown.unwrap(), format!("Some({low}) 1"));
+        }
+        let ledger = |page| format!(r#"{{"totals":[{high},{}],"page":{page}}}"#, high - 1);
+        assert_eq!(echo!(Ledger, ledger(page)).unwrap(), ledger("1"));
+    }
+    for written in ["1e30".into(), format!("{low}.0"), high.to_string()] {
+        assert!(echo!(i128, written).is_err(), "{written}");
+    }
+    assert!(echo!(Vec<Value>, format!("[{high}]")).unwrap_err().contains("would lose digits"));
+}
+
+#[tokio::test]
+async fn a_string_in_the_wrong_format_gets_an_example_that_fits() {
+    macro_rules! check {
+        ($($ty:ty),*) => {$(
+            let error = echo!(Option<$ty>, r#""2026""#).unwrap_err();
+            let (_, example) = error.split_once(", such as ").expect(&error);
+            assert_eq!(echo!($ty, example).unwrap(), example);
+        )*};
+    }
+    check!(
+        chrono::NaiveDate,
+        chrono::NaiveTime,
+        chrono::NaiveDateTime,
+        chrono::DateTime<chrono::Utc>
+    );
+    check!(uuid::Uuid, std::net::IpAddr, std::net::Ipv4Addr, std::net::Ipv6Addr);
+
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    #[serde(tag = "kind")]
+    enum Period {
+        Since { day: chrono::NaiveDate },
+    }
+    let error = echo!(Period, r#"{"kind": "Since", "day": "2026"}"#).unwrap_err();
+    assert!(error.contains("expected `day` in the format date"), "{error}");
+}
+
+#[tokio::test]
+async fn an_enum_without_its_tag_lists_every_variant() {
+    for written in [r#"{"radius": 1}"#, r#"{"kind": 1, "radius": 1}"#] {
+        let error = echo!(Option<Shape>, written).unwrap_err();
+        assert!(
+            error.contains(r#"`kind`: "circle""#) && error.contains(r#"`kind`: "box""#),
+            "{error}"
+        );
+    }
+}
+
+/// The manual warns of the first, and gives the second as the remedy.
+#[tokio::test]
+async fn a_part_of_an_optional_struct_is_refused_unless_it_is_flattened() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Flat {
+        #[serde(flatten)]
+        span: Option<std::ops::Range<u8>>,
+    }
+    assert_eq!(echo!(Flat, r#"{"start": 1}"#).unwrap(), "{}");
+    let error = echo!(Option<std::ops::Range<u8>>, r#"{"start": 1}"#).unwrap_err();
+    assert!(error.starts_with("missing argument `value.end`"), "{error}");
 }

@@ -27,6 +27,9 @@ impl Reader {
 
     fn fits_one(&self, format: &str, value: &Value) -> bool {
         let between = |open: &str| format.strip_prefix(open).map(|rest| &rest[..rest.len() - 1]);
+        if let Some(variants) = between("(") {
+            return self.fits(variants, value);
+        }
         if let Some(item) = between("list[") {
             return value
                 .as_array()
@@ -86,7 +89,7 @@ impl Reader {
 fn split(text: &str, separator: char) -> Vec<&str> {
     let mut depth = 0;
     let parts = text.split(|c| {
-        depth += i32::from("[{".contains(c)) - i32::from("]}".contains(c));
+        depth += i32::from("[{(".contains(c)) - i32::from("]})".contains(c));
         depth == 0 && c == separator
     });
     parts.filter(|part| !part.is_empty()).collect()

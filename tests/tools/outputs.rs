@@ -40,7 +40,7 @@ fn formats_follow_how_serde_serialises() {
         (returning!(Shape), r#"{kind: "circle", radius: float}|{kind: "box", size: [int, int]}"#),
         (
             returning!(Command),
-            r#""Stop"|"Wait"|{Move: [int, int]}|{Say: {text: str, loud: bool|None}}"#,
+            "(\n  \"Stop\"\n  |\"Wait\"  # Do nothing.\n  |{Move: [int, int]}\n  |{Say: {text: str, loud: bool|None}}\n)",
         ),
         (returning!(Vec<Tree>), "list[Tree]\nwhere Tree = {name: str, children: list[Tree]}"),
         (
@@ -51,6 +51,23 @@ fn formats_follow_how_serde_serialises() {
     ] {
         assert_eq!(format_in(&description(&tools)), expected);
     }
+}
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+#[expect(dead_code)]
+enum Status {
+    /// Not paid yet.
+    Pending,
+    /// Paid in full.
+    Paid,
+}
+
+#[test]
+fn variants_keep_their_docs() {
+    assert_eq!(
+        format_in(&description(&returning!(Option<Status>))),
+        "(\n  \"Pending\"  # Not paid yet.\n  |\"Paid\"  # Paid in full.\n)|None"
+    );
 }
 
 #[test]
@@ -65,7 +82,7 @@ fn a_format_is_at_most_half_the_bytes_of_its_schema() {
             assert!(2 * format_in(&docs).len() <= schema.len(), "{docs}\n{schema}");
         )*};
     }
-    check!(u8, Vec<Person>, Filter, Shape, Command, Event, Tree, Sundry, Labelled);
+    check!(u8, Vec<Person>, Filter, Shape, Command, Event, Tree, Sundry, Labelled, Status);
 }
 
 #[tokio::test]

@@ -150,3 +150,25 @@ async fn the_invoker_runs_a_guarded_tool_only_when_told_of_the_approval() {
     let context = CallContext::standalone("toolu_1", Caller::Direct);
     assert_eq!(invoker.call_approved("pay", "{}", context).await, Ok("{}".into()));
 }
+
+#[tokio::test]
+async fn null_is_passed_on_wherever_the_schema_allows_it() {
+    let title = json!({"anyOf": [{"type": "string"}, {"type": "null"}], "default": "Dr"});
+    let properties = json!({"title": title, "count": {"type": "integer", "default": 1}});
+    let tools = only(echo("echo", json!({"properties": properties})));
+    let received = call(&tools, json!({"title": null, "count": null})).await;
+    assert_eq!(received.unwrap(), r#"{"title":null}"#);
+}
+
+#[tokio::test]
+async fn an_integer_that_would_lose_digits_is_refused() {
+    let tools = only(echo("echo", json!({"properties": {"list": {"type": "array"}}})));
+    for wide in ["18446744073709551616", "-9223372036854775809"] {
+        let error = call(&tools, format!(r#"{{"a\\": [{wide}]}}"#)).await.unwrap_err();
+        assert!(error.contains(&format!("{wide} is beyond 64 bits")), "{error}");
+        assert!(call(&tools, json!({"list": format!("[{wide}]")})).await.is_err());
+        for harmless in [format!(r#""\" {wide}""#), format!("{wide}.0"), u64::MAX.to_string()] {
+            call(&tools, format!(r#"{{"a": {harmless}}}"#)).await.unwrap();
+        }
+    }
+}

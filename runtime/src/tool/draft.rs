@@ -90,6 +90,7 @@ impl Draft {
         };
         schema::make_root(&mut input_schema)?;
         let shape = Shape::compile(&input_schema)?;
+        let shape = if is_derived { shape } else { shape.keeping_nulls() };
         if let Some(problem) = shape.unsupported_pattern().filter(|_| is_derived) {
             return Err(problem.into());
         }

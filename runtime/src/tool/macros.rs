@@ -47,7 +47,7 @@ pub use toolwright_macros::tool;
 
 /// Lists tools, in order, as a [`Tools`](crate::Tools). It is a constant expression.
 ///
-/// A method is listed as `<Db>::method`, and an entry may have a `#[cfg(...)]`. Two tools with one name, or a tool
+/// A method is listed as `Db::method` or `<Db>::method`. An entry may have a `#[cfg(...)]`. Two tools with one name, or a tool
 /// whose state the set cannot supply, are compile errors.
 ///
 /// ```

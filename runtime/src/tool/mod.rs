@@ -18,6 +18,8 @@ mod runtime_tool;
 mod schema;
 mod set;
 
+#[cfg(feature = "mcp")]
+pub(crate) use arguments::Shape;
 pub use content::{Content, Document, Image, Output};
 pub(crate) use context::State;
 pub use context::{CallContext, Caller, Provides};

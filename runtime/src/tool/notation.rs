@@ -86,7 +86,7 @@ impl<'a> Writer<'a> {
         } else if let Some(values) = schema["enum"].as_array() {
             values.iter().map(literal).collect()
         } else if let Some(branches) = schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
-            branches.iter().map(|branch| self.write(branch)).collect()
+            self.variants(branches)
         } else if let Some(parts) = schema["allOf"].as_array() {
             vec![parts.iter().map(|part| self.write(part)).collect::<Vec<_>>().join(" & ")]
         } else if schema.get("type").is_none() && schema.get("properties").is_some() {
@@ -100,6 +100,21 @@ impl<'a> Writer<'a> {
         };
         alternatives.dedup();
         alternatives
+    }
+
+    /// The branches of a union. Where they have docs, they go between parentheses, one to a line.
+    fn variants(&mut self, branches: &'a [Value]) -> Vec<String> {
+        let written: Vec<_> = branches.iter().map(|branch| self.write(branch)).collect();
+        // The docs inside an `Option` are those of a type, and not of a variant.
+        let is_option = matches!(&written[..], [_, none] if none == "None");
+        if is_option || branches.iter().all(|branch| branch["description"].is_null()) {
+            return written;
+        }
+        let lines = written
+            .iter()
+            .zip(branches)
+            .map(|(variant, branch)| variant.replace('\n', "\n  ") + &self.comment(branch));
+        vec![format!("(\n  {}\n)", lines.collect::<Vec<_>>().join("\n  |"))]
     }
 
     fn of_type(&mut self, name: &str, schema: &'a Value) -> String {

@@ -127,6 +127,11 @@ impl<'a> Compiler<'a> {
                 .chain(schema["multipleOf"].as_f64().map(Limit::MultipleOf))
                 .chain(pattern)
                 .collect(),
+            format: schema["format"]
+                .as_str()
+                .filter(|_| types(schema).any(|name| name == "string"))
+                .map(Into::into),
+            takes_wide_integers: schema["format"] == "int128" || schema["format"] == "uint128",
             prefix_items: list("prefixItems").unwrap_or_default(),
             items: schema.get("items").map(id),
             unique_items: schema["uniqueItems"] == true,

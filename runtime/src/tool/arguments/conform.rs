@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::mismatch::{Mismatch, Problem, Step};
 use super::shape::{Item, Node, NodeId, ROOT, Shape, Type};
+use super::wide::refuse_wide;
 use crate::tool::ArgumentError;
 use crate::tool::schema::canonical;
 
@@ -29,6 +30,16 @@ impl Shape {
     /// Checks a whole input as a validator would, with no leniency.
     pub fn check_exactly(&self, value: &Value) -> Result<(), ArgumentError> {
         self.conform(ROOT, value, false).map(drop).map_err(|mismatch| self.explain(mismatch))
+    }
+
+    /// A result in the form that its schema promises, if it can be put so without loss.
+    #[cfg(feature = "mcp")]
+    pub fn fit_result(&self, result: Value) -> Result<Value, String> {
+        match self.conform(ROOT, &result, true) {
+            Ok(repaired) => Ok(repaired.unwrap_or(result)),
+            Err(mismatch) if mismatch.is_undecided() => Ok(result),
+            Err(mismatch) => Err(self.explain_as(["result", "field"], mismatch)),
+        }
     }
 }
 
@@ -148,8 +159,7 @@ impl Pass<'_> {
         let (shape, mut mismatches) = (self.shape, Vec::new());
         for &lenient in &[false, true][..=usize::from(lenient)] {
             mismatches.clear();
-            for &branch in branches.iter().filter(|&&branch| !has_another_tag(shape, branch, value))
-            {
+            for &branch in branches.iter().filter(|&&branch| !lacks_tag(shape, branch, value)) {
                 match self.value(branch, value, lenient) {
                     Ok(repaired) => return Ok(repaired),
                     Err(mismatch) => mismatches.push(mismatch),
@@ -160,11 +170,12 @@ impl Pass<'_> {
     }
 }
 
-/// Whether the value is tagged as another variant than this branch.
-fn has_another_tag(shape: &Shape, branch: NodeId, value: &Value) -> bool {
+/// Whether the value is an object without this branch's tag. If it has no branch's, the error lists them all.
+fn lacks_tag(shape: &Shape, branch: NodeId, value: &Value) -> bool {
     shape[branch].properties.iter().any(|(key, property)| {
         match (shape[property.node].values.as_deref(), &value[key]) {
             (Some([Value::String(tag)]), Value::String(given)) => tag != given,
+            (Some([Value::String(_)]), _) => value.is_object() && property.required.is_some(),
             _ => false,
         }
     })
@@ -183,6 +194,7 @@ fn convert(node: &Node, value: &Value) -> Option<Value> {
             .map(|whole| (whole as i64).into()),
         Value::String(text) => match serde_json::from_str(text).ok()? {
             Value::Null | Value::String(_) => None,
+            Value::Array(_) | Value::Object(_) if refuse_wide(text).is_err() => None,
             parsed => Some(convert(node, &parsed).unwrap_or(parsed)),
         },
         _ => None,

@@ -30,6 +30,8 @@ pub(super) enum Problem {
     /// A key that this object does not have.
     Unknown(NodeId),
     Missing(Option<NodeId>),
+    /// Its Rust type refused it, with this message.
+    Refused(String),
     Other(String),
     TooComplex,
 }
@@ -58,7 +60,13 @@ impl Mismatch {
         let message = error.to_string();
         let position = format!(" at line {} column {}", error.line(), error.column());
         let message = shorten(message.strip_suffix(&position).unwrap_or(&message));
-        Self::new(Problem::Other(format!("{message}; got {}", quote(got))))
+        Self::new(Problem::Refused(format!("{message}; got {}", quote(got))))
+    }
+
+    /// Whether the check gave up, so that the value may well fit.
+    #[cfg(feature = "mcp")]
+    pub fn is_undecided(&self) -> bool {
+        matches!(self.problem, Problem::TooComplex)
     }
 
     pub fn inside(mut self, step: Step) -> Self {
@@ -79,16 +87,21 @@ impl Mismatch {
 }
 
 impl Shape {
-    pub(super) fn explain(&self, Mismatch { path, problem }: Mismatch) -> ArgumentError {
-        let path = path.iter().rev().enumerate().map(|(depth, step)| match step {
+    pub(super) fn explain(&self, mismatch: Mismatch) -> ArgumentError {
+        ArgumentError(self.explain_as(["arguments", "argument"], mismatch))
+    }
+
+    /// The mismatch in words, given those for the whole value and for a part of it.
+    pub(super) fn explain_as(&self, [whole, part]: [&str; 2], mismatch: Mismatch) -> String {
+        let Mismatch { path: steps, problem } = mismatch;
+        let path = steps.iter().rev().enumerate().map(|(depth, step)| match step {
             Step::Key(key) if depth == 0 => key.clone(),
             Step::Key(key) => format!(".{key}"),
             Step::Index(index) => format!("[{index}]"),
         });
         let path: String = path.collect();
-        let subject =
-            if path.is_empty() { "arguments".into() } else { format!("argument `{path}`") };
-        ArgumentError(match problem {
+        let subject = if path.is_empty() { whole.into() } else { format!("{part} `{path}`") };
+        match problem {
             Problem::Unexpected { expected, got } => {
                 format!("invalid {subject}: expected {}, got {got}", self.expected(expected))
             }
@@ -99,11 +112,17 @@ impl Shape {
                 format!("missing {subject}: expected {}", self.expected(expected))
             }
             Problem::Missing(None) => format!("missing {subject}"),
+            Problem::Refused(message) => {
+                let formats = self.formats_at(&steps).into_iter();
+                formats.fold(format!("invalid {subject}: {message}"), |text, format| {
+                    text + "; expected " + &format
+                })
+            }
             Problem::Other(message) => format!("invalid {subject}: {message}"),
             Problem::TooComplex => {
                 "the arguments are nested too deeply to check; send something simpler".into()
             }
-        })
+        }
     }
 
     /// What a node takes, in words.
@@ -157,7 +176,12 @@ impl Shape {
                 _ => format!("`{key}`"),
             }
         });
-        with_limits(noun.into(), keys.chain(node.limits.iter().filter(applies).map(describe_limit)))
+        let format = node
+            .describe_format()
+            .filter(|_| kind == Type::String)
+            .map(|format| format!("in {format}"));
+        let limits = node.limits.iter().filter(applies).map(describe_limit);
+        with_limits(noun.into(), keys.chain(format).chain(limits))
     }
 }
 
@@ -213,7 +237,7 @@ fn quote(value: &Value) -> String {
     shorten(&String::from_utf8_lossy(&buffer[..length]))
 }
 
-fn shorten(text: &str) -> String {
+pub(super) fn shorten(text: &str) -> String {
     if text.len() <= QUOTED {
         text.into()
     } else {

@@ -6,17 +6,21 @@
 
 mod compile;
 mod conform;
+mod format;
 mod mismatch;
 mod scan;
 mod shape;
+mod wide;
 
 use serde::Serialize;
 use serde_json::ser::PrettyFormatter;
 use serde_json::{Map, Value};
 
 use self::mismatch::{Mismatch, Step};
+pub(crate) use self::shape::Shape;
+pub(super) use self::shape::compare;
 use self::shape::{NodeId, ROOT};
-pub(super) use self::shape::{Shape, compare};
+use self::wide::{Exact, members, refuse_wide};
 use super::ArgumentError;
 
 /// Decodes the JSON value at the start of a text into the parameter with this index, and says how long it was.
@@ -42,6 +46,8 @@ pub(super) struct Decoder {
     shape: Shape,
     /// `None` when one value takes the whole input.
     slots: Option<Vec<Slot>>,
+    /// Some part of the input is decoded into a `Value`.
+    takes_any_json: bool,
 }
 
 impl Decoder {
@@ -61,11 +67,14 @@ impl Decoder {
         };
         let slots =
             parameters.map(|parameters| parameters.into_iter().map(slot).collect()).transpose()?;
-        Ok(Self { shape, slots })
+        Ok(Self { takes_any_json: shape.takes_any_json(), shape, slots })
     }
 
     /// Fills every parameter, or says what is wrong with the input.
     pub fn decode(&self, text: &str, fill: &mut Fill) -> Result<(), ArgumentError> {
+        if self.takes_any_json {
+            refuse_wide(text)?;
+        }
         let clean = match &self.slots {
             Some(slots) => self.decode_clean(slots, text, fill).is_some(),
             None => self.shape.admits(ROOT, text) && fill(0, text).is_ok(),
@@ -75,6 +84,10 @@ impl Decoder {
 
     /// The input as a tree that fits the schema.
     pub fn to_value(&self, text: &str) -> Result<Value, ArgumentError> {
+        refuse_wide(text).and_then(|()| self.repair(text))
+    }
+
+    fn repair(&self, text: &str) -> Result<Value, ArgumentError> {
         let value = match text.trim() {
             "" | "null" => Map::new().into(),
             text => serde_json::from_str(text).map_err(|error| {
@@ -120,16 +133,21 @@ impl Decoder {
 
     #[cold]
     fn decode_leniently(&self, text: &str, fill: &mut Fill) -> Result<(), ArgumentError> {
-        let input = self.to_value(text)?;
+        let input = self.repair(text)?;
         let Some(slots) = &self.slots else {
-            return fill_from(&input, 0, fill).map_err(|mismatch| self.shape.explain(mismatch));
+            return fill_from(Exact { value: &input, text }, 0, fill)
+                .map_err(|mismatch| self.shape.explain(mismatch));
         };
+        let texts = members(text);
         for (index, slot) in slots.iter().enumerate() {
             let outcome = match (input.get(slot.name), &slot.absent) {
                 (None, Some(default)) => {
                     fill(index, default).map(drop).map_err(|e| Mismatch::refused(&e, &Value::Null))
                 }
-                _ => fill_from(&input[slot.name], index, fill),
+                _ => {
+                    let text = texts.get(slot.name).map_or("", |raw| raw.get());
+                    fill_from(Exact { value: &input[slot.name], text }, index, fill)
+                }
             };
             outcome
                 .map_err(|mismatch| self.shape.explain(mismatch.inside(Step::key(slot.name))))?;
@@ -140,13 +158,12 @@ impl Decoder {
 
 /// Hands a tree to a type as text, so that each type is compiled for one deserializer only. The text has a line for
 /// each value, which turns the line of an error into a path.
-fn fill_from(value: &Value, index: usize, fill: &mut Fill) -> Result<(), Mismatch> {
-    let mut text = Vec::new();
+fn fill_from(tree: Exact, index: usize, fill: &mut Fill) -> Result<(), Mismatch> {
+    let (value, mut text) = (tree.value, Vec::new());
     let mut serializer =
         serde_json::Serializer::with_formatter(&mut text, PrettyFormatter::with_indent(b""));
-    let outcome = value
-        .serialize(&mut serializer)
-        .and_then(|()| fill(index, &String::from_utf8_lossy(&text)));
+    let outcome =
+        tree.serialize(&mut serializer).and_then(|()| fill(index, &String::from_utf8_lossy(&text)));
     outcome.map(drop).map_err(|error| {
         locate(value, &mut error.line().max(1), &error)
             .unwrap_or_else(|| Mismatch::refused(&error, value))

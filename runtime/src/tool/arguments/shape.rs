@@ -7,6 +7,8 @@ use std::ops::Index;
 use regex_lite::Regex;
 use serde_json::{Number, Value};
 
+use super::wide::is_wide;
+
 pub(super) type NodeId = usize;
 
 pub(super) const ROOT: NodeId = 0;
@@ -35,6 +37,10 @@ pub struct Node {
     pub(super) types: Option<Vec<Type>>,
     pub(super) values: Option<Vec<Value>>,
     pub(super) limits: Vec<Limit>,
+    /// The format of its strings.
+    pub(super) format: Option<String>,
+    /// It is an `i128` or a `u128`.
+    pub(super) takes_wide_integers: bool,
     pub(super) prefix_items: Vec<NodeId>,
     pub(super) items: Option<NodeId>,
     pub(super) unique_items: bool,
@@ -51,6 +57,7 @@ pub(super) struct Property {
     pub node: NodeId,
     /// Its position in `required`.
     pub required: Option<usize>,
+    /// Null stands for its default.
     pub has_default: bool,
 }
 
@@ -86,6 +93,19 @@ impl Shape {
     /// Why some pattern cannot be enforced.
     pub fn unsupported_pattern(&self) -> Option<&str> {
         self.unsupported_pattern.as_deref()
+    }
+
+    /// Makes null a value of its own wherever the schema allows it, even beside a default.
+    pub fn keeping_nulls(mut self) -> Self {
+        let properties = self.nodes.iter_mut().flat_map(|node| node.properties.values_mut());
+        properties.for_each(|property| property.has_default = false);
+        self
+    }
+
+    pub(super) fn takes_any_json(&self) -> bool {
+        self.nodes
+            .iter()
+            .any(|node| node.types.is_none() && node.values.is_none() && node.choices.is_empty())
     }
 
     /// Whether the node asks for no more than a scalar type, or lists and maps of one. Decoding then checks it.
@@ -141,7 +161,9 @@ impl Node {
 
     /// Checks the node's own rules: not its choices, nor what is inside a list or an object.
     pub(super) fn allows(&self, item: Item) -> bool {
-        self.allows_type(item.kind())
+        let is_wide_integer =
+            || self.takes_wide_integers && matches!(item, Item::Number(number) if is_wide(number));
+        (self.allows_type(item.kind()) || is_wide_integer())
             && self
                 .values
                 .as_ref()

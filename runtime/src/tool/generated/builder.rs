@@ -5,9 +5,9 @@ use std::sync::Arc;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::{DeserializeOwned, Error as _};
 
-use super::Spec;
 use super::call::Call;
 use super::derive::{ArgumentType, ReturnType, Signature};
+use super::{OptionalBox, Spec};
 use crate::tool::draft::Draft;
 use crate::tool::{DefinitionError, ToolFuture};
 
@@ -39,6 +39,27 @@ impl<T: DeserializeOwned + JsonSchema> Argument for T {
         *slot = Some(value?);
         Ok(values.byte_offset())
     };
+}
+
+/// The `T` of a `&T` or `Option<&T>` parameter, which is decoded into a box. An error then names no box.
+#[diagnostic::on_unimplemented(
+    message = "`&{Self}` cannot be a tool's argument",
+    label = "needs `Deserialize` and `JsonSchema`",
+    note = "if the model does not supply it, mark the parameter `#[state]` or `#[context]`",
+    note = "otherwise derive them; `JsonSchema` must be that of schemars 1, which is also `toolwright::schemars`"
+)]
+pub trait Lent {
+    const BOXED: (ArgumentType, Read<Box<Self>>);
+    const OPTIONAL: (ArgumentType, Read<OptionalBox<Self>>);
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: ?Sized> Lent for T
+where
+    Box<T>: DeserializeOwned + JsonSchema,
+{
+    const BOXED: (ArgumentType, Read<Box<T>>) = (<Box<T>>::TYPE, Argument::READ);
+    const OPTIONAL: (ArgumentType, Read<OptionalBox<T>>) = (<OptionalBox<T>>::TYPE, Argument::READ);
 }
 
 /// The readers of a function's arguments, nested as `(((), first), second)`.
@@ -96,10 +117,19 @@ impl Builder<()> {
 
 impl<R: Readers> Builder<R> {
     pub fn argument<T: Argument>(self) -> Builder<(R, Read<T>)> {
-        Builder {
-            signature: self.signature.with_argument(T::TYPE),
-            readers: (self.readers, T::READ),
-        }
+        self.with((T::TYPE, T::READ))
+    }
+
+    pub fn lent<T: Lent + ?Sized>(self) -> Builder<(R, Read<Box<T>>)> {
+        self.with(T::BOXED)
+    }
+
+    pub fn optionally_lent<T: Lent + ?Sized>(self) -> Builder<(R, Read<OptionalBox<T>>)> {
+        self.with(T::OPTIONAL)
+    }
+
+    fn with<T>(self, (argument, read): (ArgumentType, Read<T>)) -> Builder<(R, Read<T>)> {
+        Builder { signature: self.signature.with_argument(argument), readers: (self.readers, read) }
     }
 
     /// The body is given the plan and does not capture it, so that it is a plain function and this code is shared.

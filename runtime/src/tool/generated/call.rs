@@ -53,6 +53,16 @@ impl<S: Provides<Part> + 'static, Part: ?Sized> StateFor<Part> for S {
 }
 
 #[diagnostic::on_unimplemented(
+    message = "the state `{Self}` cannot be shared between threads",
+    label = "its state must be `Sync`",
+    note = "calls run at the same time: use `Mutex` for `RefCell`, `Arc` for `Rc`, and give a trait the bound `Sync`"
+)]
+pub trait SharedState: Sync {}
+
+#[diagnostic::do_not_recommend]
+impl<Part: Sync + ?Sized> SharedState for Part {}
+
+#[diagnostic::on_unimplemented(
     message = "a `#[context]` parameter cannot be a `{Self}`",
     label = "write `&toolwright::CallContext`",
     note = "for the application's own data, use `#[state]`"

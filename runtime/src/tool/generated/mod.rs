@@ -12,7 +12,7 @@ mod returns;
 mod spec;
 
 pub use builder::Builder;
-pub use call::StateFor;
+pub use call::{SharedState, StateFor};
 pub use probe::probe;
 pub use serde_json::json;
 pub use spec::{ArgumentSpec, Spec, to_json};
