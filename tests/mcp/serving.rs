@@ -132,3 +132,30 @@ async fn one_call_serves_a_set_without_state() {
         "42"
     );
 }
+
+#[tokio::test]
+async fn structured_content_never_breaks_the_output_schema() {
+    #[derive(serde::Serialize, schemars::JsonSchema)]
+    struct Share {
+        #[serde(serialize_with = "as_text")]
+        cents: u64,
+        ratio: f64,
+    }
+    fn as_text<S: serde::Serializer>(cents: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(cents)
+    }
+    /// Divide.
+    #[tool]
+    fn share(cents: u64) -> Share {
+        Share { cents, ratio: 0.0 / cents as f64 }
+    }
+    let server = Server::new(&tools![share]).http(0).await.unwrap();
+    let tools = tools_of(&server).await;
+    let repaired = call(&tools, "share", json!({"cents": 5})).await;
+    assert_eq!(repaired.unwrap(), r#"{"cents":5,"ratio":0.0}"#);
+    let error = call(&tools, "share", json!({"cents": 0})).await.unwrap_err();
+    for part in ["ran and succeeded", "`ratio`: expected a number", r#"{"cents":"0","ratio":null}"#]
+    {
+        assert!(error.contains(part), "{error}");
+    }
+}

@@ -1,5 +1,6 @@
 //! Answers `tools/list` and `tools/call`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use rmcp::model::{
@@ -14,14 +15,16 @@ use tokio::sync::Semaphore;
 use super::Setup;
 use crate::mcp::{McpError, content};
 use crate::run::dispatch::{Dispatcher, Entry, Toolbox};
-use crate::tool::{Tool, edit_all};
-use crate::{Call, Caller, DefinitionError};
+use crate::tool::{Shape, Tool, edit_all};
+use crate::{Call, Caller, DefinitionError, Failure, Output};
 
 #[derive(Clone)]
 pub(super) struct Handler {
     info: Arc<ServerConfig>,
     dispatcher: Arc<Dispatcher>,
     slots: Arc<Semaphore>,
+    /// The output schemas, by the name of their tool.
+    outputs: Arc<HashMap<String, Shape>>,
 }
 
 impl Handler {
@@ -45,9 +48,28 @@ impl Handler {
                 Toolbox::new(sets.into_iter().flatten().filter(is_served).collect(), true)
             })
             .map_err(|error| McpError::new(format!("the tools cannot be served: {error}")))?;
+        let outputs = toolbox.tools().filter_map(|tool| {
+            Some((tool.name.clone(), Shape::compile(tool.output_schema()?).ok()?.keeping_nulls()))
+        });
+        let outputs = Arc::new(outputs.collect());
         let slots = Arc::new(Semaphore::new(policy.concurrency.min(Semaphore::MAX_PERMITS)));
         let dispatcher = Arc::new(Dispatcher { toolbox: Arc::new(toolbox), state, policy });
-        Ok(Self { info: Arc::new(info), dispatcher, slots })
+        Ok(Self { info: Arc::new(info), dispatcher, slots, outputs })
+    }
+
+    /// A client throws away a success that breaks the output schema. An error result still brings it the text.
+    fn structure(&self, tool: &Tool, text: &str) -> Result<Value, Failure> {
+        let json = serde_json::from_str(text).map_err(|error| error.to_string());
+        let fitted = match self.outputs.get(&tool.name) {
+            Some(shape) => json.and_then(|json| shape.fit_result(json)),
+            None => json,
+        };
+        fitted.map_err(|problem| {
+            tracing::warn!(tool = tool.name, "a result does not fit the tool's output schema");
+            Failure::new(format!(
+                "The tool ran and succeeded, but its result does not fit its output schema ({problem}). It returned: {text}"
+            ))
+        })
     }
 }
 
@@ -85,11 +107,14 @@ impl ServerHandler for Handler {
         let Some(result) = context.ct.run_until_cancelled(work).await else {
             return Err(ErrorData::internal_error("The call was cancelled.", None));
         };
-        let is_json = result.is_ok() && tool.output_schema().is_some();
-        let mut result = content::to_mcp(result);
-        let text = result.content.first().and_then(|block| block.as_text()).filter(|_| is_json);
-        result.structured_content = text
-            .and_then(|block| serde_json::from_str::<Value>(&block.text).ok())
+        let mut structured = None;
+        let mut result = content::to_mcp(result.and_then(|output| {
+            if let (Output::Text(text), Some(_)) = (&output, tool.output_schema()) {
+                structured = Some(self.structure(tool, text)?);
+            }
+            Ok(output)
+        }));
+        result.structured_content = structured
             .map(|json| if is_wrapped(tool, &context) { json!({"result": json}) } else { json });
         Ok(result.into())
     }
