@@ -116,6 +116,10 @@ fn a_sandbox_that_cannot_work_fails_the_build_with_the_remedy() {
             local().launcher(["sh", "-c", "echo no such image >&2; exit 125"]),
             ["no such image", "125"],
         ),
+        (
+            local().launcher(["no-such-launcher"]),
+            ["launcher failed", "`no-such-launcher` cannot be started"],
+        ),
         (local().landlock_abi(0), ["Landlock is not available", ".launcher("]),
     ] {
         let error = build_error(sandbox);
@@ -129,4 +133,35 @@ async fn the_largest_limits_mean_no_limit() {
         Sandbox::local().time_limit(Duration::MAX).memory_limit(u64::MAX).scratch_limit(u64::MAX);
     let mut session = Session::new(sandbox.output_limit(usize::MAX).call_limit(usize::MAX)).await;
     assert_eq!(session.print("print(await add(a=1, b=2))").await, "3");
+}
+
+#[tokio::test]
+async fn the_model_reads_no_line_of_the_startup_code() {
+    for (startup, error) in [
+        ("def load(): return {}['key'] or 'hunter2'", "KeyError"),
+        ("print('hunter2'); 1 / 0", "ZeroDivisionError"),
+        ("key = 'hunter2' +", "SyntaxError"),
+        ("def load(): import warnings; warnings.warn('old'); 'hunter2'", "UserWarning"),
+    ] {
+        let told = Session::new(Sandbox::local().startup(startup)).await.run("load()").await.told;
+        assert!(told.contains(error) && !told.contains("hunter2"), "{told}");
+    }
+}
+
+#[tokio::test]
+async fn a_sudden_exit_names_the_memory_limit_and_says_if_no_script_ran() {
+    let (exit, sandbox) = ("import os; os._exit(1)", Sandbox::local().memory_limit(100 << 20));
+    for (sandbox, at_startup) in [(sandbox.clone(), false), (sandbox.startup(exit), true)] {
+        let told = Session::new(sandbox).await.run(exit).await.told;
+        assert!(told.contains("memory limit of 100 MiB"), "{told}");
+        assert_eq!(told.contains("start-up code"), at_startup, "{told}");
+    }
+}
+
+#[tokio::test]
+async fn a_launcher_takes_the_folder_of_a_virtualenv() {
+    let virtualenv = virtualenv();
+    let mut session =
+        Session::new(Sandbox::local().launcher(["env"]).python(virtualenv.path())).await;
+    assert_eq!(session.print("import installed; print(installed.answer)").await, "42");
 }

@@ -133,7 +133,7 @@ async fn a_misused_tool_says_how_to_call_it() {
     let mut session = Session::new(Sandbox::local()).await;
     for (code, advice) in [
         ("await add(1, 2)", "add() takes one dict of arguments, or keyword arguments"),
-        ("await add(a=1, b={2})", "set is not JSON serializable"),
+        ("await add(a=1, b=object())", "object is not JSON serializable"),
         ("await add(a=1, b=float('nan'))", "not JSON compliant"),
         ("await add(a=1, c=2)", "ToolError"),
         ("add(a=1, b=2)", "was never awaited"),
@@ -168,4 +168,54 @@ async def relay(i):
     return len(await echo(text=text))
 print(sum(await asyncio.gather(*map(relay, range(6)))) >> 20)";
     assert_eq!(Session::new(Sandbox::local()).await.print(code).await, "6");
+}
+
+#[tokio::test]
+async fn a_variable_named_like_a_tool_is_moved_and_the_model_is_told() {
+    let mut session = Session::new(Sandbox::local().startup("echo = 'mine'")).await;
+    let first = session.run("add_ = 0; add = await add(a=1, b=2); print(echo_)").await;
+    assert!(first.stdout == "mine\n" && first.told.contains("is now `echo_`"), "{first:?}");
+    let second = session.run("print(add_, add__, await add(a=2, b=2))").await;
+    assert!(second.stdout == "0 3 4\n" && second.told.contains("is now `add__`"), "{second:?}");
+    assert_eq!(session.run("pass").await.stderr, "");
+}
+
+/// Return the value.
+#[tool(programmatic)]
+async fn as_json(value: serde_json::Value) -> String {
+    value.to_string()
+}
+
+#[tokio::test]
+async fn everyday_types_are_arguments_here_but_not_in_the_emulator() {
+    let code = "
+import datetime, decimal, pathlib, uuid
+day = datetime.date(2026, 1, 31)
+print(await as_json(value=[day, decimal.Decimal('0.10'), uuid.UUID(int=0), pathlib.Path('a'), {2, 1}, {day: 1}]))";
+    let tools = tools![as_json];
+    assert_eq!(
+        Session::with_tools(Sandbox::local(), &tools).await.print(code).await,
+        r#"["2026-01-31","0.10","00000000-0000-0000-0000-000000000000","a",[1,2],{"2026-01-31":1}]"#
+    );
+    let error = toolwright::testing::Harness::new(&tools).script(code).await.unwrap_err();
+    assert!(error.to_string().contains("date is not JSON serializable"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs pandas"]
+async fn times_and_keys_from_pandas_are_arguments() {
+    let code = "
+import numpy, pandas
+at = pandas.Timestamp('2026-01-31 09:30')
+print(await as_json(value=[at, numpy.datetime64('2026-01-31', 'ns'), {numpy.int64(1): numpy.int64(2)}]))";
+    assert_eq!(
+        Session::with_tools(Sandbox::local(), &tools![as_json]).await.print(code).await,
+        r#"["2026-01-31T09:30:00","2026-01-31T00:00:00.000000000",{"1":2}]"#
+    );
+}
+
+#[tokio::test]
+async fn a_module_that_a_script_wrote_can_be_imported() {
+    let code = "with open('mine.py', 'w') as file: file.write('n = 7')\nimport mine; print(mine.n)";
+    assert_eq!(Session::new(Sandbox::local()).await.print(code).await, "7");
 }

@@ -9,6 +9,8 @@ use std::path::PathBuf;
 pub(crate) enum SandboxError {
     /// No usable Python was found.
     Python { command: String, cause: String },
+    /// The user's launcher did not lead to a usable Python.
+    Launcher { command: String, cause: String },
     /// This system cannot confine a process, and no launcher was given.
     Confinement { cause: String },
     /// A path given to `read_only` cannot be shared with scripts.
@@ -26,6 +28,11 @@ impl fmt::Display for SandboxError {
                 f,
                 "cannot run scripts with `{command}`: {cause}. Install Python 3.9 or newer as `python3` on PATH, \
                  or give the local sandbox its path with `.python(..)`"
+            ),
+            Self::Launcher { command, cause } => write!(
+                f,
+                "the local sandbox's launcher failed: `{command}`: {cause}. Try that command by hand. Its last word \
+                 comes from `.python(..)`, and must name an interpreter (3.9 or newer) that the launcher can reach"
             ),
             Self::Confinement { cause } => write!(
                 f,

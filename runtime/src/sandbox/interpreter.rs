@@ -40,7 +40,9 @@ impl Interpreter {
 
 /// What a command prints, or why it failed.
 pub(super) fn output_of(command: &mut Command) -> Result<String, String> {
-    let output = command.stdin(Stdio::null()).output().map_err(|error| error.to_string())?;
+    let output = command.stdin(Stdio::null()).output().map_err(|error| {
+        format!("`{}` cannot be started: {error}", command.get_program().display())
+    })?;
     if !output.status.success() {
         let said = format!("{} {}", output.status, String::from_utf8_lossy(&output.stderr));
         return Err(said.trim().to_owned());

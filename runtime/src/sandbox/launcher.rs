@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::SandboxError;
 use super::interpreter::FLAGS;
@@ -66,7 +66,7 @@ impl Enclosure for CommandLine {
 
 pub(super) struct Plan {
     enclosure: Box<dyn Enclosure>,
-    limits: Limits,
+    pub limits: Limits,
     /// The first bytes on a worker's stdin: its program, then one line of settings.
     pub preamble: String,
 }
@@ -93,17 +93,17 @@ impl Launcher {
     pub(super) fn new(
         enclosure: Box<dyn Enclosure>,
         limits: Limits,
-        startup: &str,
+        mut settings: Value,
         description: String,
     ) -> Self {
-        let rlimits = json!({
+        settings["rlimits"] = json!({
             "RLIMIT_AS": limits.memory,
             // One byte more than is allowed, so that filling a file counts as a breach.
             "RLIMIT_FSIZE": limits.scratch.saturating_add(1),
             "RLIMIT_NOFILE": 512,
             "RLIMIT_CORE": 0,
         });
-        let preamble = format!("{WORKER}{}\n", json!({"rlimits": rlimits, "startup": startup}));
+        let preamble = format!("{WORKER}{settings}\n");
         Self { plan: Arc::new(Plan { enclosure, limits, preamble }), description }
     }
 
@@ -128,7 +128,12 @@ impl Launcher {
             calls: usize::MAX,
             ..Limits::default()
         };
-        Ok(Self::new(Box::new(command), limits, "", String::new()))
+        Ok(Self::new(
+            Box::new(command),
+            limits,
+            json!({"startup": "", "local": false}),
+            String::new(),
+        ))
     }
 
     /// Returns at once. Python boots in the background.

@@ -53,7 +53,11 @@ pub(super) enum Breach {
     Protocol,
     Abandoned,
     Startup,
-    Exited(ExitStatus),
+    Exited {
+        status: ExitStatus,
+        memory: u64,
+        has_booted: bool,
+    },
     /// The process could not be started, or is out of reach.
     Lost(String),
     /// A limit that is watched from outside the process, in words.
@@ -93,7 +97,19 @@ impl fmt::Display for Breach {
             Self::Startup => {
                 f.write_str("The sandbox's start-up code failed, so the script was not run.")
             }
-            Self::Exited(status) => write!(f, "The Python process ended unexpectedly ({status})."),
+            Self::Exited { status, memory, has_booted } => {
+                let when = if *has_booted {
+                    ""
+                } else {
+                    " during its start or the sandbox's start-up code, so the script was not run"
+                };
+                write!(
+                    f,
+                    "The Python process ended unexpectedly ({status}){when}. One possible cause is the memory limit of {}, \
+                     at which native libraries may just exit.",
+                    Size(*memory)
+                )
+            }
             Self::Lost(cause) => write!(f, "The Python process could not be run: {cause}."),
         }
     }

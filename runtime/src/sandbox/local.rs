@@ -6,6 +6,8 @@ use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::interpreter::Interpreter;
 use super::launcher::{CommandLine, Enclosure, Launcher};
 use super::limits::{Limits, Size};
@@ -54,7 +56,8 @@ impl LocalSandbox {
 
     /// The interpreter, or the folder of a virtualenv. The default is `python3` on `PATH`.
     ///
-    /// With a [`launcher`](Self::launcher), this is the interpreter's name inside it.
+    /// With a [`launcher`](Self::launcher), this is the name or path inside it. A folder must then have the
+    /// same path outside.
     pub fn python(mut self, path: impl Into<PathBuf>) -> Self {
         self.python = path.into();
         self
@@ -68,7 +71,8 @@ impl LocalSandbox {
 
     /// Adds code that each new Python process runs first, already confined and without the tools.
     ///
-    /// Scripts find its variables. The model does not see it: describe them in a [`note`](Self::note).
+    /// The model is not shown the code, so describe its variables in a [`note`](Self::note). Scripts can read
+    /// and print them, so keep secrets out of it.
     pub fn startup(mut self, code: impl AsRef<str>) -> Self {
         self.startup.extend([code.as_ref(), "\n"]);
         self
@@ -137,23 +141,25 @@ impl LocalSandbox {
     pub(super) fn launch(&self) -> Result<Launcher, SandboxError> {
         require(!self.limits.time.is_zero(), "time_limit", "more than zero")?;
         require(self.limits.memory >= 64 << 20, "memory_limit", "at least 64 MiB, given in bytes")?;
+        let program =
+            if self.python.is_dir() { self.python.join("bin/python") } else { self.python.clone() };
         let (enclosure, python, shared): (Box<dyn Enclosure>, _, _) = match &self.launcher {
             Some(words) => {
                 require(!words.is_empty(), "launcher", "a command, not an empty list")?;
-                let mut words = words.iter().cloned().chain([self.python.clone().into()]);
+                let mut words = words.iter().cloned().chain([program.into()]);
                 let command = CommandLine {
                     program: words.next().unwrap_or_default(),
                     arguments: words.collect(),
                 };
-                let python = Interpreter::probe(command.bare())?;
+                let python = Interpreter::probe(command.bare()).map_err(|error| match error {
+                    SandboxError::Python { command, cause } => {
+                        SandboxError::Launcher { command, cause }
+                    }
+                    other => other,
+                })?;
                 (Box::new(command), python, self.read_only.clone())
             }
             None => {
-                let program = if self.python.is_dir() {
-                    self.python.join("bin/python")
-                } else {
-                    self.python.clone()
-                };
                 let shared = self
                     .read_only
                     .iter()
@@ -163,7 +169,8 @@ impl LocalSandbox {
                 (confine(&python, &shared, self.landlock_abi)?, python, shared)
             }
         };
-        Ok(Launcher::new(enclosure, self.limits, &self.startup, self.describe(&python, &shared)))
+        let settings = json!({"startup": self.startup, "local": true});
+        Ok(Launcher::new(enclosure, self.limits, settings, self.describe(&python, &shared)))
     }
 
     fn describe(&self, python: &Interpreter, shared: &[PathBuf]) -> String {

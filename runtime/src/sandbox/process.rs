@@ -164,7 +164,7 @@ fn keep(
     Ok(match breach {
         Some(cause) => Ending { cause, stderr: String::new() },
         None => Ending {
-            cause: Breach::Exited(status),
+            cause: Breach::Exited { status, memory: plan.limits.memory, has_booted: true },
             stderr: stderr.recv_timeout(GRACE).unwrap_or_default(),
         },
     })

@@ -92,6 +92,10 @@ impl Script {
         self.stderr.push(text.as_bytes());
     }
 
+    pub fn forget_stdout(&mut self) {
+        self.stdout = Excerpt::new(self.limits.output);
+    }
+
     /// Closes the account, and opens an empty one.
     pub fn finish(&mut self, return_code: i32, breach: Option<&Breach>) -> ScriptOutput {
         let Self { stdout, stderr, .. } = mem::replace(self, Self::new(self.limits));

@@ -26,6 +26,8 @@ pub(crate) struct Worker {
     process: Process,
     link: Option<Link>,
     phase: Phase,
+    /// The start-up code has run to its end.
+    has_booted: bool,
     /// The frame of a script that has not been sent yet.
     queued: Vec<u8>,
     script: Script,
@@ -55,6 +57,7 @@ impl Worker {
             process,
             link: None,
             phase: Phase::Spawning(pipes),
+            has_booted: false,
             queued: Vec::new(),
             script: Script::new(limits),
             clock: Clock::new(limits.startup_time()),
@@ -110,7 +113,8 @@ impl Worker {
             },
             Phase::Booting => match self.exchange().await {
                 Ok(Some(Progress::Done(0))) => {
-                    (self.script, self.phase) = (Script::new(self.limits), Phase::Idle)
+                    (self.script, self.phase) = (Script::new(self.limits), Phase::Idle);
+                    self.has_booted = true;
                 }
                 Ok(None) => self.end(None),
                 Ok(Some(_)) => self.end(Some(Breach::Startup)),
@@ -144,7 +148,13 @@ impl Worker {
                 Err(_) => self.end(None),
             },
             Phase::Ending(known) => {
-                let Ending { cause, stderr } = self.process.ending().await;
+                let Ending { mut cause, stderr } = self.process.ending().await;
+                if let Breach::Exited { has_booted, .. } = &mut cause {
+                    *has_booted = self.has_booted;
+                }
+                if !self.has_booted {
+                    self.script.forget_stdout();
+                }
                 if known.is_none() {
                     self.script.add_stderr(&stderr);
                 }
@@ -153,7 +163,8 @@ impl Worker {
                 self.phase = Phase::Ended(known.take().unwrap_or(cause));
             }
             Phase::Ended(breach) => {
-                let code = if let Breach::Exited(status) = breach { status.code() } else { None };
+                let code =
+                    if let Breach::Exited { status, .. } = breach { status.code() } else { None };
                 self.queued.clear();
                 return Some(Step::Done(self.script.finish(code.unwrap_or(1), Some(breach))));
             }

@@ -36,6 +36,7 @@ OUT_OF_MEMORY = TO_HOST.pack(b"M", 0)
 CHUNK = 1 << 16
 NEXT_SCRIPT = 0  # The host sends each script as the answer to this id.
 SPIN = 20e-6  # Seconds to stay awake for a quick answer, as waking a sleeping core takes longer.
+STARTUP = "<script at start-up>"
 PATIENCE = 100  # Turns of a busy event loop after which its calls are sent anyway.
 
 
@@ -159,11 +160,36 @@ def plain_value(value: Any) -> Any:
     raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
 
 
+def rich_value(value: Any) -> Any:
+    """Lets dates, decimals, ids, paths and sets be arguments too."""
+    kinds = {kind.__name__ for kind in type(value).__mro__}  # Importing them would slow the start.
+    if kinds & {"date", "time"} and "NaTType" not in kinds:
+        return value.isoformat()
+    if kinds & {"Decimal", "UUID", "PurePath"}:
+        return str(value)
+    if kinds & {"datetime64", "ndarray"} and value.dtype.kind == "M":
+        return value.astype(str).tolist()  # Otherwise they may become counts of nanoseconds.
+    if isinstance(value, (set, frozenset)):
+        try:
+            return sorted(value)
+        except TypeError:
+            return list(value)
+    return plain_value(value)
+
+
+def with_plain_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        plain = (str, int, float, type(None))
+        keys = (key if isinstance(key, plain) else rich_value(key) for key in value)
+        return dict(zip(keys, map(with_plain_keys, value.values())))
+    return list(map(with_plain_keys, value)) if isinstance(value, (list, tuple)) else value
+
+
 class Calls:
     """Carries tool calls from any event loop, on any thread, and brings their answers back."""
 
-    def __init__(self, pipes: Pipes) -> None:
-        self.pipes = pipes
+    def __init__(self, pipes: Pipes, local: bool) -> None:
+        self.pipes, self.local = pipes, local
         self.ids = itertools.count(NEXT_SCRIPT + 1)
         self.lock = threading.RLock()
         self.reading = threading.Lock()
@@ -171,9 +197,18 @@ class Calls:
         self.waiting: dict[int, asyncio.Future[str]] = {}
         self.listening: weakref.WeakSet[Any] = weakref.WeakSet()
         self.flushing: weakref.WeakSet[Any] = weakref.WeakSet()
-        self.encode = json.JSONEncoder(
-            ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=plain_value
+        default = rich_value if local else plain_value
+        self.to_json = json.JSONEncoder(
+            ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=default
         ).encode
+
+    def encode(self, arguments: dict[Any, Any]) -> str:
+        try:
+            return self.to_json(arguments)
+        except TypeError:
+            if not self.local:
+                raise
+        return self.to_json(with_plain_keys(arguments))
 
     def function(self, name: str) -> Callable[..., Awaitable[str]]:
         async def tool(arguments: Any = None, /, *extra: Any, **keywords: Any) -> str:
@@ -294,6 +329,8 @@ def script_traceback(error: BaseException) -> str:
     while parts:
         part = parts.pop()
         part.stack[:] = [frame for frame in part.stack if frame.filename.startswith("<script")]
+        if getattr(part, "filename", None) == STARTUP:
+            part.text = None  # A syntax error quotes its line.
         related = [part.__cause__, part.__context__, *(getattr(part, "exceptions", None) or [])]
         parts += [other for other in related if other is not None]
     return "".join(report.format())
@@ -302,16 +339,17 @@ def script_traceback(error: BaseException) -> str:
 class Interpreter:
     """Runs one script after another in the same module."""
 
-    def __init__(self) -> None:
+    def __init__(self, local: bool) -> None:
         self.pipes = Pipes()
-        self.calls = Calls(self.pipes)
+        self.calls = Calls(self.pipes, local)
+        self.tools: dict[str, object] = {}
         self.streams = Stream(self.pipes, b"O", 1), Stream(self.pipes, b"E", 2)
         self.loop = asyncio.new_event_loop()
         self.own_module = sys.modules["__main__"]
         self.module = sys.modules["__main__"] = types.ModuleType("__main__")
 
     def serve(self, startup: str) -> None:
-        status = self.run(startup, "<script at start-up>")
+        status = self.run(startup, STARTUP)
         for number in itertools.count(1):
             if self.loop.is_closed():
                 self.loop = asyncio.new_event_loop()
@@ -319,8 +357,22 @@ class Interpreter:
             request = self.calls.expect(self.loop, NEXT_SCRIPT)
             self.pipes.send(b"D", struct.pack("<i", status))
             code, tools = json.loads(self.loop.run_until_complete(request))
-            vars(self.module).update({name: self.calls.function(name) for name in tools})
+            for name in tools:
+                self.bind(name)
             status = self.run(code, f"<script {number}>")
+
+    def bind(self, name: str) -> None:
+        """Makes a name mean its tool. A variable that had taken it moves, and the model is told."""
+        variables = vars(self.module)
+        tool = self.tools.setdefault(name, self.calls.function(name))
+        if variables.get(name, tool) is not tool:
+            moved = name
+            while moved in variables:
+                moved += "_"
+            variables[moved] = variables[name]
+            note = f"Note: `{name}` is a tool, so the variable of that name is now `{moved}`.\n"
+            self.pipes.send(b"E", note.encode())
+        variables[name] = tool
 
     def run(self, code: str, filename: str) -> int:
         texts = [stream.open() for stream in self.streams]
@@ -349,8 +401,9 @@ class Interpreter:
         return status
 
     def execute(self, code: str, filename: str) -> None:
-        lines = io.StringIO(code + "\n", newline=None).readlines()
-        linecache.cache[filename] = (len(code), None, lines, filename)
+        if filename != STARTUP:  # Tracebacks and warnings would show its lines to the model.
+            lines = io.StringIO(code + "\n", newline=None).readlines()
+            linecache.cache[filename] = (len(code), None, lines, filename)
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         compiled = compile(code, filename, "exec", flags, dont_inherit=True)
         started = eval(compiled, vars(self.module))
@@ -390,7 +443,10 @@ def main() -> None:
         asyncio.set_event_loop_policy(asyncio.WindowsSelectorEventLoopPolicy())
     vars(builtins)["ToolError"] = ToolError
     allow_nested_run()
-    interpreter = Interpreter()
+    # The emulator goes without the local sandbox's comforts, which the hosted one may not have.
+    if settings["local"]:
+        sys.path.append(os.getcwd())
+    interpreter = Interpreter(settings["local"])
     try:
         interpreter.serve(settings["startup"])
     except MemoryError:
