@@ -119,3 +119,41 @@ async fn a_missing_or_foreign_file_names_the_remedy() {
         assert!(error.contains("run.json") && error.contains("TOOLWRIGHT_RECORD=1"), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_run_with_no_exchange_leaves_the_file_alone() {
+    let (_folder, path) = recorded().await;
+    let (before, emulator) = (fs::read(&path).unwrap(), emulator().await);
+    let recording =
+        Recording::record(&path, emulator.fail_next(Fault::status(401)).client()).await.unwrap();
+    agent(recording.client(), 0).run("Prices?").await.unwrap_err();
+    assert!(recording.finish().unwrap_err().to_string().contains("nothing was recorded"));
+    assert_eq!(fs::read(&path).unwrap(), before);
+}
+
+/// The variable is set for a second process, which runs this same test.
+#[tokio::test]
+async fn the_variable_turns_a_replay_into_a_recording() {
+    async fn run(path: impl AsRef<std::path::Path>) {
+        let recording = Recording::open(path).await.unwrap();
+        assert_eq!(agent(recording.client(), 0).run("Prices?").await.unwrap().text(), "300 400\n");
+        recording.finish().unwrap();
+    }
+    if let Some(path) = std::env::var_os("RECORDING_TEST_PATH") {
+        return run(path).await;
+    }
+    let (emulator, folder) = (emulator().await, tempfile::tempdir().unwrap());
+    let path = folder.path().join("run.json");
+    let child = std::process::Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", std::thread::current().name().unwrap()])
+        .env("RECORDING_TEST_PATH", &path)
+        .env("TOOLWRIGHT_RECORD", "1")
+        .env("ANTHROPIC_BASE_URL", emulator.url())
+        .env("ANTHROPIC_API_KEY", KEY)
+        .output()
+        .unwrap();
+    assert!(child.status.success(), "{child:?}");
+    assert_eq!(emulator.headers()[0]["x-api-key"], KEY);
+    drop(emulator);
+    run(path).await;
+}

@@ -1,7 +1,9 @@
 use serde_json::json;
 use toolwright::testing::{Emulator, Turn};
+use toolwright::{Agent, Conversation, Sandbox};
 
 use crate::raw::*;
+use crate::shop::{SHOP, Shop};
 
 #[tokio::test]
 async fn direct_results_are_seen_in_the_order_of_the_calls() {
@@ -77,5 +79,21 @@ async fn a_reply_that_clients_discard_still_counts_as_a_turn() {
             answer(&emulator, with(opening(), json!({"messages": messages}))).await,
             expected
         );
+    }
+}
+
+#[tokio::test]
+async fn the_script_of_an_earlier_question_is_not_seen() {
+    let report = || Turn::reply(|seen| format!("[{}]", seen.stdout().trim()));
+    let local = cfg!(target_os = "linux").then(|| Sandbox::local().into());
+    for sandbox in [Sandbox::hosted()].into_iter().chain(local) {
+        let emulator =
+            Emulator::start([Turn::script("print(1)"), report(), report()]).await.unwrap();
+        let builder = Agent::builder(emulator.client(), "claude-opus-5-5").sandbox(sandbox);
+        let agent = builder.tools(&SHOP).state(Shop::default()).build().unwrap();
+        let mut conversation = Conversation::new();
+        for expected in ["[1]", "[]"] {
+            assert_eq!(agent.ask(&mut conversation, "Go").await.unwrap().text(), expected);
+        }
     }
 }

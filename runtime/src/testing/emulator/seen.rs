@@ -59,7 +59,7 @@ impl Seen<'_> {
         latest.map_or("", |(_, block)| text(&block["text"]))
     }
 
-    /// What the latest script printed, in either sandbox. Empty when no script has run.
+    /// What the latest script printed, in either sandbox. Empty when none has ended since the latest prompt.
     pub fn stdout(&self) -> String {
         self.latest_script().stdout
     }
@@ -90,7 +90,9 @@ impl Seen<'_> {
     }
 
     fn latest_script(&self) -> Printed {
-        let blocks = self.history.blocks();
+        let is_prompt =
+            |(role, block): &(Role, Value)| *role == Role::User && block["type"] != "tool_result";
+        let blocks = self.history.blocks().rsplit(is_prompt).next().unwrap_or_default();
         let printed = blocks.iter().enumerate().rev().find_map(|(index, (_, block))| {
             if block["type"] == "code_execution_tool_result" {
                 let content = &block["content"];

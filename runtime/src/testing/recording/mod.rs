@@ -85,12 +85,20 @@ impl Recording {
     /// Saves what was recorded, or checks that the replay went as recorded.
     ///
     /// # Errors
-    /// When the file cannot be written, a request differed, or a recorded one was never sent.
+    /// When nothing was recorded, the file cannot be written, a request differed, or a recorded one was never sent.
     pub fn finish(self) -> Result<(), TestError> {
         let replay = match &*self.deck {
             Deck::Replaying(replay) => lock(replay),
             Deck::Recording { recorded, .. } => {
-                let tape = Tape::V1 { exchanges: std::mem::take(&mut lock(recorded).exchanges) };
+                let exchanges = std::mem::take(&mut lock(recorded).exchanges);
+                if exchanges.is_empty() {
+                    return Err(TestError::new(format!(
+                        "{} is left as it was, because nothing was recorded. Check the key and the connection, and \
+                         that the agent uses the recording's `client()`.",
+                        self.path.display()
+                    )));
+                }
+                let tape = Tape::V1 { exchanges };
                 return saved::write(
                     &self.path,
                     &serde_json::to_string(&tape).map_err(TestError::new)?,
