@@ -111,3 +111,17 @@ async fn its_size_is_linear_in_the_calls() {
     assert_eq!(large.matches("<rect").count(), 2000);
     assert!(large.len() < 10 * small.len(), "{} and {} bytes", small.len(), large.len());
 }
+
+#[tokio::test]
+async fn calls_that_wait_for_approval_are_shown() {
+    /// Pay.
+    #[toolwright::tool(approval)]
+    fn pay(cents: u32) -> u32 {
+        cents
+    }
+    let emulator = Emulator::start([Turn::call("pay", json!({"cents": 750}))]).await.unwrap();
+    let (agent, report) =
+        (builder(&emulator).tools(&toolwright::tools![pay]).build().unwrap(), Report::new());
+    agent.run("Go").on_event(report.listener()).await.unwrap_err();
+    assert_shows(&report.to_html(), &["<b>Needs approval</b> pay", "750"]);
+}

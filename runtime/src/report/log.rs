@@ -126,8 +126,9 @@ impl RunLog {
                 let end = CallEnd { at: self.last_event, elapsed: *elapsed, bytes: *bytes, error };
                 self.finish_call(call, end);
             }
-            Event::ServerCall { call } => {
-                self.note("Server tool", &format!("{} {}", call.name(), call.arguments_json()));
+            Event::ServerCall { call } => self.note_call("Server tool", call),
+            Event::NeedsApproval { calls } => {
+                calls.iter().for_each(|call| self.note_call("Needs approval", call));
             }
             Event::ContainerExpired { id } => self.note("Container expired", id),
             Event::Finished { summary, error } => self.end = Some((*summary, error.clone())),
@@ -142,6 +143,10 @@ impl RunLog {
 
     fn note(&mut self, label: &'static str, text: &str) {
         self.push(Step::Note { label, text: excerpt(text) });
+    }
+
+    fn note_call(&mut self, label: &'static str, call: &Call) {
+        self.note(label, &format!("{} {}", call.name(), call.arguments_json()));
     }
 
     fn last_of_reply(&mut self) -> Option<&mut Step> {
