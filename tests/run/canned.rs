@@ -82,6 +82,11 @@ impl Canned {
         Agent::builder(self.client().build().unwrap(), MODEL)
     }
 
+    /// The answer of an agent with the usual tools.
+    pub async fn answer(&self, probe: Arc<Probe>) -> Answer {
+        self.builder().tools(&TOOLS).state(probe).build().unwrap().run("Go").await.unwrap()
+    }
+
     pub fn heads(&self) -> Vec<String> {
         self.seen.lock().unwrap().iter().map(|(head, _)| head.clone()).collect()
     }

@@ -98,15 +98,7 @@ async fn deeply_nested_arguments_are_an_error_result() {
         r#"{{"stop_reason":"tool_use","content":[{{"type":"tool_use","id":"t","name":"double","input":{input}}}]}}"#
     );
     let server = Canned::start([ok(&reply), said("Ok")]).await;
-    let answer = server
-        .builder()
-        .tools(&TOOLS)
-        .state(Probe::new())
-        .build()
-        .unwrap()
-        .run("Go")
-        .await
-        .unwrap();
+    let answer = server.answer(Probe::new()).await;
     assert_has(stored(answer.conversation()).messages_json(), r#""is_error":true"#);
 }
 

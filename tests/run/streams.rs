@@ -77,15 +77,7 @@ async fn streamed_input_keeps_its_digits_and_broken_input_does_not_run() {
             "tool_use",
         );
         let (server, probe) = (Canned::start([ok(&stream), said("Ok")]).await, Probe::new());
-        server
-            .builder()
-            .tools(&TOOLS)
-            .state(probe.clone())
-            .build()
-            .unwrap()
-            .run("Go")
-            .await
-            .unwrap();
+        server.answer(probe.clone()).await;
         assert_eq!(probe.log(), log);
         assert_eq!(server.bodies()[1].to_string().contains("not valid JSON"), log.is_empty());
     }
@@ -100,15 +92,7 @@ async fn a_scripts_server_calls_are_not_turns_of_the_model() {
         { "type": "tool_use", "id": "t", "name": "double", "input": { "n": 1 }, "caller": caller },
     ] });
     let server = Canned::start([ok(&pause.to_string()), said("Ok")]).await;
-    let answer = server
-        .builder()
-        .tools(&TOOLS)
-        .state(Probe::new())
-        .build()
-        .unwrap()
-        .run("Go")
-        .await
-        .unwrap();
+    let answer = server.answer(Probe::new()).await;
     assert_eq!((answer.summary().turns, answer.summary().pauses), (1, 1));
 }
 
