@@ -44,6 +44,7 @@ async fn converse(chat: &'static Chat) -> Result<(), Error> {
         .sandbox(sandbox)
         .stream(chat.stream)
         .threads(chat.threads)
+        .max_pauses(u32::MAX)
         .build()?;
     workload::time_runs(chat, |prompt| {
         let agent = agent.clone();
