@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
-use toolwright::{AgentBuilder, Decision, Reason, UsageError};
+use toolwright::{AgentBuilder, Decision, Event, Reason, UsageError};
 
 use crate::db::{ChatRow, Db};
 use crate::shop::{Session, TOOLS};
@@ -57,14 +57,21 @@ impl Chats {
         let send = move |event: Value| drop(sender.send(event));
         tokio::spawn(async move {
             let run = agent.resume(&mut conversation).checkpoint(row);
-            let outcome = run.on_event(|event| send(json!(event))).await;
+            let is_last = |event: &Event| matches!(event, Event::NeedsApproval { .. });
+            let outcome = run
+                .on_event(|event| {
+                    if !is_last(event) {
+                        send(json!(event))
+                    }
+                })
+                .await;
             // Released first, so that a client may act on the last event at once.
             drop(claim);
             send(match outcome {
                 Ok(answer) => json!({ "type": "answer", "text": answer.text() }),
                 Err(error) => match error.reason() {
                     Reason::NeedsApproval(calls) => {
-                        json!({ "type": "needs_approval", "calls": calls })
+                        json!(Event::NeedsApproval { calls: calls.clone() })
                     }
                     _ => json!({ "type": "error", "message": error.to_string() }),
                 },
