@@ -30,8 +30,11 @@ def cold(client: str) -> Build:
     """A debug build of a one-tool application, from an empty target folder."""
     app = _generate(client, tools=1)
     _cargo(app, "fetch")
-    with tempfile.TemporaryDirectory(dir=TARGET) as target:
-        return _compile(app, "build", Path(target))
+    builds = []
+    for _ in range(REBUILDS):
+        with tempfile.TemporaryDirectory(dir=TARGET) as target:
+            builds.append(_compile(app, "build", Path(target)))
+    return Build(median(build.cpu_seconds for build in builds), builds[0].crates)
 
 
 def added_seconds(client: str, verb: str, tools: int) -> float:

@@ -134,6 +134,8 @@ async fn compare(name: &str, arguments: &str) {
     let direct = typed.call(name, arguments).await;
     let through_a_tree = match twins.call(name, arguments).await {
         Ok(Output::Text(repaired)) => typed.call(name, &repaired).await,
+        // A tree cannot hold such an integer, and a typed tool can.
+        Err(failure) if failure.message().contains("beyond 64 bits") => return,
         refused => refused,
     };
     assert_eq!(direct.as_ref().ok(), through_a_tree.as_ref().ok(), "{direct:?} {through_a_tree:?}");
