@@ -38,7 +38,7 @@ impl Display {
         }
         if self.is_terminal && !self.is_mid_line && !matches!(event, Event::Finished { .. }) {
             let doing = if self.running > 0 {
-                format!("{} calls running", self.running)
+                format!("{} running", self.running)
             } else {
                 "waiting".into()
             };

@@ -5,6 +5,7 @@ mod harness;
 mod history_rules;
 mod python_sdk;
 mod raw;
+mod real_recordings;
 mod recordings;
 mod scripts;
 mod shop;

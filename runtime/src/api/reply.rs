@@ -145,36 +145,30 @@ pub enum StopReason {
     Other(String),
 }
 
+static KNOWN_REASONS: [(&str, StopReason); 8] = [
+    ("end_turn", StopReason::EndTurn),
+    ("tool_use", StopReason::ToolUse),
+    ("pause_turn", StopReason::PauseTurn),
+    ("compaction", StopReason::Compaction),
+    ("max_tokens", StopReason::MaxTokens),
+    ("stop_sequence", StopReason::StopSequence),
+    ("refusal", StopReason::Refusal),
+    ("model_context_window_exceeded", StopReason::ContextWindowExceeded),
+];
+
 impl StopReason {
     fn named(name: &str) -> Self {
-        use StopReason::*;
-        [
-            EndTurn,
-            ToolUse,
-            PauseTurn,
-            Compaction,
-            MaxTokens,
-            StopSequence,
-            Refusal,
-            ContextWindowExceeded,
-        ]
-        .into_iter()
-        .find(|reason| reason.as_str() == name)
-        .unwrap_or_else(|| Other(name.to_owned()))
+        let known = KNOWN_REASONS.iter().find(|(word, _)| *word == name);
+        known.map_or_else(|| Self::Other(name.to_owned()), |(_, reason)| reason.clone())
     }
 
     /// The API's word, such as `"end_turn"`.
     pub fn as_str(&self) -> &str {
         match self {
-            Self::EndTurn => "end_turn",
-            Self::ToolUse => "tool_use",
-            Self::PauseTurn => "pause_turn",
-            Self::Compaction => "compaction",
-            Self::MaxTokens => "max_tokens",
-            Self::StopSequence => "stop_sequence",
-            Self::Refusal => "refusal",
-            Self::ContextWindowExceeded => "model_context_window_exceeded",
-            Self::Other(name) => name,
+            Self::Other(word) => word,
+            _ => {
+                KNOWN_REASONS.iter().find(|(_, reason)| reason == self).map_or("", |(word, _)| word)
+            }
         }
     }
 }
