@@ -1,11 +1,20 @@
 //! The messages so far, as the bytes of a request. Each is serialised once.
 
 use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::api::Body;
 
 /// Neighbours are merged up to this size, so that a long history is few pieces to send.
 const PIECE_BYTES: usize = 128 * 1024;
+
+/// A message, read back from its text.
+#[derive(Deserialize)]
+pub(super) struct Message {
+    pub role: String,
+    pub content: Vec<Box<RawValue>>,
+}
 
 /// One run of bytes, `,message,message`, held in shared pieces with no slack.
 #[derive(Clone, Default)]

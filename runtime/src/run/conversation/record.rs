@@ -2,8 +2,8 @@
 
 use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::value::RawValue;
 
+use super::history::Message;
 use super::pending::Pending;
 use super::{Conversation, Definitions, Mark, Phase, State};
 use crate::api::{Block, BlockKind};
@@ -77,11 +77,6 @@ impl Conversation {
 
     /// On an error, which says what is wrong with the record, the conversation must be dropped.
     pub(crate) fn replay(&mut self, record: Record) -> Result<(), String> {
-        #[derive(Deserialize)]
-        struct Message {
-            role: String,
-            content: Vec<Box<RawValue>>,
-        }
         if record.from == 0 {
             *self = Self::new();
         } else if record.from != self.history.messages() {

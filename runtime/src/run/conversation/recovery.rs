@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use super::history::Message;
 use super::prompt::serialise;
 use super::{Conversation, Next, Phase, ServerCall};
 use crate::run::call::told;
@@ -50,11 +51,6 @@ impl Conversation {
     /// Questions are removed. Results other than short texts are replaced by errors that say so,
     /// and their calls do not run again. Afterwards [`next`](Self::next) says whether to resume or ask.
     pub fn retract(&mut self) {
-        #[derive(Deserialize)]
-        struct Message {
-            role: String,
-            content: Vec<Box<RawValue>>,
-        }
         if self.next() == Next::Calls {
             return;
         }

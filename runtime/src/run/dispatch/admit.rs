@@ -9,7 +9,7 @@ use super::{Dispatcher, Entry, Job, Judge, Origin, Stage, Ticket, isolated};
 use crate::api::INVALID_JSON;
 use crate::run::Decision;
 use crate::run::call::told;
-use crate::tool::{CallContext, Failure};
+use crate::tool::Failure;
 
 impl Dispatcher {
     pub(super) async fn admit(
@@ -48,12 +48,7 @@ impl Dispatcher {
             return Ok(Some(entry));
         }
         // Nobody is asked about a call that cannot run.
-        let context = CallContext::new(
-            job.call.id.clone(),
-            job.call.caller.clone(),
-            job.deadline.into_std(),
-            None,
-        );
+        let context = job.context(job.deadline, None);
         drop(entry.tool.call(&self.state, &job.call.arguments, context).map_err(Failure::new)?);
         let Some(approver) = &self.policy.approver else { return Ok(None) };
         let deadline = (job.origin == Origin::HostedScript).then_some(job.deadline);

@@ -10,7 +10,7 @@ use super::admit::in_time;
 use super::{Dispatcher, Finished, Job, Origin, Slots, Ticket, after, isolated};
 use crate::run::call::told;
 use crate::run::{Call, CallResult};
-use crate::tool::{CallContext, Content, Failure, Output, Tool};
+use crate::tool::{Content, Failure, Output, Tool};
 
 const MIB: usize = 1024 * 1024;
 
@@ -34,13 +34,7 @@ impl Dispatcher {
         in_time(job)?;
         let deadline =
             tool.timeout.map_or(job.deadline, |timeout| after(timeout).min(job.deadline));
-        // A plain function cannot be cancelled, so its slots go with it.
-        let context = CallContext::new(
-            job.call.id.clone(),
-            job.call.caller.clone(),
-            deadline.into_std(),
-            Some(Arc::new(slots)),
-        );
+        let context = job.context(deadline, Some(slots));
         let work = async {
             tool.call(&self.state, &job.call.arguments, context).map_err(Failure::new)?.await
         };

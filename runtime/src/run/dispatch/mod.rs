@@ -26,7 +26,7 @@ pub(crate) use self::execute::{readable_by, result_bytes};
 pub(crate) use self::script::{ScriptEnd, run_script};
 pub(crate) use self::toolbox::{Entry, Toolbox};
 use super::{BoxFuture, Call, CallResult, Decision};
-use crate::tool::{State, Tool};
+use crate::tool::{CallContext, State, Tool};
 
 /// A hosted script gives up after 270 s, whatever our settings.
 pub(crate) const HOSTED_PATIENCE: Duration = Duration::from_secs(240);
@@ -121,6 +121,12 @@ pub(crate) enum Stage {
 impl Job {
     pub fn new(key: u64, call: Call, origin: Origin, deadline: Instant) -> Self {
         Self { key, call, origin, deadline, shown: false, approved: false, edited: false }
+    }
+
+    /// A plain function cannot be cancelled, so any slots go with its context.
+    fn context(&self, deadline: Instant, slots: Option<Slots>) -> CallContext {
+        let hold = slots.map(|slots| Arc::new(slots) as _);
+        CallContext::new(self.call.id.clone(), self.call.caller.clone(), deadline.into_std(), hold)
     }
 
     pub fn refused(self, failure: crate::tool::Failure) -> Finished {
