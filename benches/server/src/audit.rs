@@ -2,11 +2,21 @@
 
 use std::collections::HashMap;
 
-use bench_workload::{Chat, Error, Filter, work_result};
+use bench_workload::{Chat, Error, Filter, Protocol, work_result};
 use serde_json::Value;
 
+use crate::calls::{Calls, script_calls};
 use crate::ledger::{Run, pauses};
-use crate::replies::{call_id, message_id, script_calls};
+use crate::{completions, messages, responses};
+
+/// The calls and results that a run sent, each after its call's id.
+#[derive(Default)]
+pub struct History<'a> {
+    /// With the arguments.
+    pub calls: Vec<(&'a Value, Value)>,
+    /// With the content.
+    pub results: Vec<(&'a Value, &'a Value)>,
+}
 
 /// Returns the bytes of history of all timed runs, or the first thing that is amiss.
 pub fn audit(chat: &Chat, runs: &[Run]) -> Result<usize, Error> {
@@ -16,12 +26,18 @@ pub fn audit(chat: &Chat, runs: &[Run]) -> Result<usize, Error> {
         check_sizes(chat, number, run)?;
         let bodies = run.kept.iter().map(|body| serde_json::from_slice(body));
         let requests: Vec<Value> = bodies.collect::<Result<_, _>>()?;
-        check_settings(chat, number, &requests)?;
+        check_settings(chat, &requests)?;
+        let history = match chat.protocol {
+            Protocol::Messages => messages::history(chat, number, &requests)?,
+            Protocol::Responses => responses::history(&requests)?,
+            Protocol::Completions => completions::history(&requests)?,
+        };
         if chat.local {
             let lengths = (0..script_calls(chat, number)).map(|n| result(n).chars().count());
-            check_script_output(&requests, lengths.sum())?;
+            check_script_output(&history, lengths.sum())?;
         } else {
-            check_results(chat, number, &requests, result)?;
+            check_calls(chat, number, &history)?;
+            check_results(chat, number, &history, result)?;
         }
     }
     Ok(runs.iter().skip(1).flat_map(|run| &run.kept).map(Vec::len).sum())
@@ -40,17 +56,8 @@ fn check_sizes(chat: &Chat, number: usize, run: &Run) -> Result<(), Error> {
     Ok(())
 }
 
-fn check_settings(chat: &Chat, number: usize, requests: &[Value]) -> Result<(), Error> {
+fn check_settings(chat: &Chat, requests: &[Value]) -> Result<(), Error> {
     for (index, request) in requests.iter().enumerate() {
-        let thread = &request["thread"];
-        let threaded_as_asked = match index {
-            _ if !chat.threads => thread.is_null(),
-            0 => thread["type"] == "create",
-            _ => thread["previous_message_id"] == message_id(number, index - 1),
-        };
-        if !threaded_as_asked {
-            return Err(format!("a request has the wrong thread: {thread}").into());
-        }
         if (request["stream"] == true) != chat.stream {
             return Err("a request has the wrong `stream`".into());
         }
@@ -61,24 +68,37 @@ fn check_settings(chat: &Chat, number: usize, requests: &[Value]) -> Result<(), 
     Ok(())
 }
 
+/// A whole history repeats each call as it was made. A thread repeats none.
+fn check_calls(chat: &Chat, number: usize, history: &History) -> Result<(), Error> {
+    let due = if chat.threads { 0 } else { pauses(chat, number) * chat.calls };
+    if history.calls.len() != due {
+        return Err(format!("sent back {} calls of {due}", history.calls.len()).into());
+    }
+    let calls = Calls::new(chat);
+    for (n, (id, arguments)) in history.calls.iter().enumerate() {
+        let made = calls.nth(number, n);
+        if **id != made.id || *arguments != serde_json::from_str::<Value>(&made.arguments)? {
+            return Err(format!("call {n} came back changed").into());
+        }
+    }
+    Ok(())
+}
+
 fn check_results(
     chat: &Chat,
     number: usize,
-    requests: &[Value],
+    history: &History,
     result: impl Fn(usize) -> String,
 ) -> Result<(), Error> {
     let due = pauses(chat, number) * chat.calls;
-    let results: Vec<_> = blocks(requests, "tool_result").collect();
-    let echoed = blocks(requests, "tool_use").count();
-    if results.len() != due || echoed != if chat.threads { 0 } else { due } {
-        return Err(
-            format!("sent {} results and {echoed} calls for {due} calls", results.len()).into()
-        );
+    if history.results.len() != due {
+        return Err(format!("sent {} results for {due} calls", history.results.len()).into());
     }
+    let calls = Calls::new(chat);
     let by_id: HashMap<_, _> =
-        results.into_iter().map(|block| (block["tool_use_id"].as_str(), block)).collect();
+        history.results.iter().map(|(id, content)| (id.as_str(), *content)).collect();
     for n in 0..due {
-        let sent = by_id.get(&Some(&*call_id(number, n))).and_then(|block| text(block));
+        let sent = by_id.get(&Some(&*calls.id(number, n))).and_then(|content| text(content));
         if sent != Some(&result(n)) {
             return Err(
                 format!("call {n} has the wrong result: {:.100}", sent.unwrap_or("none")).into()
@@ -88,23 +108,25 @@ fn check_results(
     Ok(())
 }
 
-fn check_script_output(requests: &[Value], total: usize) -> Result<(), Error> {
-    let output = blocks(requests, "tool_result").find_map(text).unwrap_or_default();
+fn check_script_output(history: &History, total: usize) -> Result<(), Error> {
+    let output = history.results.iter().find_map(|(_, content)| text(content)).unwrap_or_default();
     if !output.lines().any(|line| line == format!("total {total}")) {
         return Err(format!("the script did not print its total: {output:.200}").into());
     }
     Ok(())
 }
 
-fn blocks<'a>(requests: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
-    let items = |value: &'a Value| value.as_array().into_iter().flatten();
-    let messages = requests.iter().flat_map(move |request| items(&request["messages"]));
-    let blocks = messages.flat_map(move |message| items(&message["content"]));
-    blocks.filter(move |block| block["type"] == kind)
+/// A result's text, whether it is sent as a string or as a block.
+fn text(content: &Value) -> Option<&str> {
+    content.as_str().or(content[0]["text"].as_str())
 }
 
-/// A result's text, whether it is sent as a string or as a block.
-fn text(result: &Value) -> Option<&str> {
-    let content = &result["content"];
-    content.as_str().or(content[0]["text"].as_str())
+/// The items of an array. Anything else has none.
+pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// Arguments that are sent as JSON in a string, as OpenAI's protocols have them.
+pub fn parse_arguments(arguments: &Value) -> Result<Value, Error> {
+    Ok(serde_json::from_str(arguments.as_str().ok_or("a call's arguments are not a string")?)?)
 }

@@ -60,10 +60,16 @@ impl Events {
         Self(head.into())
     }
 
-    /// Adds an event. `fields` is the JSON that follows its type, with a leading comma.
-    pub fn push(&mut self, kind: &str, fields: &str) {
-        // The API pads its lines with spaces.
-        let event = format!("event: {kind}\ndata: {{\"type\":\"{kind}\"{fields}     }}\n\n");
+    /// Adds an event with a name. `fields` is the JSON that follows its type, with a leading comma.
+    pub fn named(&mut self, kind: &str, fields: &str) {
+        self.chunk(&format!("event: {kind}\ndata: {{\"type\":\"{kind}\"{fields}}}\n\n"));
+    }
+
+    pub fn unnamed(&mut self, data: &str) {
+        self.chunk(&format!("data: {data}\n\n"));
+    }
+
+    fn chunk(&mut self, event: &str) {
         write!(self.0, "{:x}\r\n{event}\r\n", event.len()).expect("a String takes any text");
     }
 

@@ -1,12 +1,16 @@
-//! A loopback stand-in for the Messages API that costs as little as it can while the clock runs.
+//! A loopback stand-in for a model's API that costs as little as it can while the clock runs.
 //!
 //! It prints its URL and plays one job. When its standard input closes, it audits the requests
 //! that it kept and prints what the client must have received, or fails with what was left undone.
 
 mod audit;
+mod calls;
+mod completions;
 mod http;
 mod ledger;
+mod messages;
 mod replies;
+mod responses;
 
 use std::io::Read;
 use std::sync::Arc;

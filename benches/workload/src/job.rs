@@ -22,10 +22,28 @@ pub enum Job {
     Solo { name: String, size: usize },
 }
 
-/// Conversations in which a script calls `work`. The driver's `Chat` explains the fields.
+/// The API that the server speaks.
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Protocol {
+    Messages,
+    Responses,
+    #[serde(rename = "chat")]
+    Completions,
+}
+
+impl Protocol {
+    /// The model that every client names. OpenAI's does not reason, as the replies hold no reasoning.
+    pub fn model(self) -> &'static str {
+        if self == Self::Messages { crate::MODEL } else { "gpt-4.1" }
+    }
+}
+
+/// Conversations in which `work` is called. The driver's `Chat` explains the fields.
 #[derive(Deserialize)]
 pub struct Chat {
     pub url: String,
+    pub protocol: Protocol,
     pub runs: usize,
     pub pauses: usize,
     pub warm_up_pauses: usize,

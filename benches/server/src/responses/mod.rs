@@ -1,0 +1,7 @@
+//! OpenAI's Responses API, in which each pause is a turn of the model with direct calls.
+
+mod history;
+mod replies;
+
+pub use history::history;
+pub use replies::Responses;
