@@ -1,9 +1,10 @@
 //! rig's agent, with the turn limit raised and a pause's calls run together.
 
-use bench_workload::{self as workload, Chat, Error, Filter, Job, MAX_TOKENS, MODEL, Quote};
+use bench_workload::{self as workload, Chat, Error, Filter, Job, MAX_TOKENS, Protocol, Quote};
 use futures::TryStreamExt;
 use rig::agent::MultiTurnStreamItem::StreamAssistantItem;
 use rig::providers::anthropic::AnthropicConfig;
+use rig::providers::openai::OpenAIConfig;
 use rig::streaming::{Item, StreamEvent};
 use rig::tool::{ToolContext, ToolExecutionError, ToolSet};
 use rig::{AgentBuilder, AgentRunner, rig_tool};
@@ -39,11 +40,16 @@ fn main() -> Result<(), Error> {
 }
 
 async fn converse(chat: &'static Chat) -> Result<(), Error> {
-    let client = AnthropicConfig::new("key").with_base_url(&chat.url).client();
-    let agent = AgentBuilder::new(client.completion(MODEL))
-        .max_tokens(MAX_TOKENS.into())
-        .tool(Work)
-        .build();
+    let model = chat.protocol.model();
+    let claude = || AnthropicConfig::new("key").with_base_url(&chat.url).client();
+    let openai = || OpenAIConfig::new("key").with_base_url(format!("{}/v1", chat.url)).client();
+    let builder = match chat.protocol {
+        Protocol::Messages => AgentBuilder::new(claude().completion(model)),
+        Protocol::Responses => AgentBuilder::new(openai().responses(model))
+            .additional_params(serde_json::json!({ "store": false })),
+        Protocol::Completions => AgentBuilder::new(openai().chat(model)),
+    };
+    let agent = builder.max_tokens(MAX_TOKENS.into()).tool(Work).build();
     workload::time_runs(chat, |prompt| {
         let runner = agent.prompt(prompt).max_turns(chat.pauses + 2).tool_concurrency(chat.calls);
         run(runner, chat.stream)
