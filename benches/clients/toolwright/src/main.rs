@@ -1,9 +1,12 @@
 //! Toolwright, at its defaults but for what the job asks and the limits that it would exceed.
 
+mod features;
 mod solo;
 mod stored;
 
-use bench_workload::{self as workload, Chat, Dispatch, Error, Filter, Job, MODEL, Quote};
+use bench_workload::{
+    self as workload, Chat, Dispatch, Error, Filter, Job, MAX_TOKENS, Protocol, Quote,
+};
 use toolwright::{
     Agent, CallContext, Caller, Client, Event, FileStore, Output, Run, Sandbox, Tools, tool, tools,
 };
@@ -34,18 +37,23 @@ fn main() -> Result<(), Error> {
 }
 
 async fn converse(chat: &'static Chat) -> Result<(), Error> {
-    let client = Client::builder().api_key("key").base_url(&chat.url).build()?;
-    let sandbox = if chat.local {
-        Sandbox::local().call_limit(chat.pauses).into()
-    } else {
-        Sandbox::hosted()
+    let (client, sandbox) = match chat.protocol {
+        Protocol::Messages if chat.local => {
+            (Client::builder(), Sandbox::local().call_limit(chat.pauses).into())
+        }
+        Protocol::Messages => (Client::builder(), Sandbox::hosted()),
+        Protocol::Responses => (Client::openai(), Sandbox::none()),
+        Protocol::Completions => (Client::openai_compatible(&chat.url), Sandbox::none()),
     };
-    let agent = Agent::builder(client, MODEL)
+    let client = client.api_key("key").base_url(&chat.url).build()?;
+    let agent = Agent::builder(client, chat.protocol.model())
         .tools(&WORK)
         .sandbox(sandbox)
         .stream(chat.stream)
         .threads(chat.threads)
+        .max_tokens(MAX_TOKENS)
         .max_pauses(u32::MAX)
+        .max_turns(u32::MAX)
         .build()?;
     workload::time_runs(chat, |prompt| {
         let agent = agent.clone();

@@ -5,7 +5,7 @@ use toolwright::mcp::{Endpoint, Server};
 use toolwright::testing::{Emulator, Turn};
 use toolwright::{Agent, Output, Report, RuntimeTool, Sandbox, Tools};
 
-use crate::WORK;
+use crate::{WORK, features};
 
 pub async fn run(name: &str, size: usize) -> Result<(), Error> {
     match name {
@@ -14,6 +14,10 @@ pub async fn run(name: &str, size: usize) -> Result<(), Error> {
         "mcp-calls" => mcp_calls(size).await,
         "mcp-list" => mcp_list(size).await,
         "report" => report(size).await,
+        "search" => features::search(size).await,
+        "delegate" => features::delegate(size).await,
+        "file" => features::file(size).await,
+        "typed" => features::typed(size).await,
         _ => crate::stored::run(name, size).await,
     }
 }
