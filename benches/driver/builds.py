@@ -30,11 +30,8 @@ def cold(client: str) -> Build:
     """A debug build of a one-tool application, from an empty target folder."""
     app = _generate(client, tools=1)
     _cargo(app, "fetch")
-    builds = []
-    for _ in range(REBUILDS):
-        with tempfile.TemporaryDirectory(dir=TARGET) as target:
-            builds.append(_compile(app, "build", Path(target)))
-    return Build(median(build.cpu_seconds for build in builds), builds[0].crates)
+    with tempfile.TemporaryDirectory(dir=TARGET) as target:
+        return _compile(app, "build", Path(target))
 
 
 def added_seconds(client: str, verb: str, tools: int) -> float:

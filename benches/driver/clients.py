@@ -12,7 +12,7 @@ NODE_PACKAGE = ROOT / "clients" / "typescript"
 
 OURS = "toolwright"
 FLOOR = "floor"
-PEERS = ("rig", "misanthropic", "rmcp", "typescript")
+PEERS = ("anthropic", "rig", "misanthropic", "async-openai", "rmcp", "typescript")
 CLIENTS = (OURS, *PEERS, FLOOR)
 
 
@@ -33,10 +33,11 @@ def command(name: str) -> list[str]:
 
 def environment() -> dict[str, str]:
     """This environment, less anything that could lead a client away from loopback."""
+    prefixes = ("ANTHROPIC_", "OPENAI_", "OTEL_")
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("ANTHROPIC_", "OTEL_")) and not name.upper().endswith("_PROXY")
+        if not name.startswith(prefixes) and not name.upper().endswith("_PROXY")
     }
 
 

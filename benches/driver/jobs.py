@@ -11,9 +11,11 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import median
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from . import clients
+
+Protocol = Literal["messages", "responses", "chat"]
 
 
 class Failed(Exception):
@@ -22,7 +24,7 @@ class Failed(Exception):
 
 @dataclass(frozen=True)
 class Chat:
-    """Conversations in which a script calls the tool `work`."""
+    """Conversations in which `work` is called: by a script on Messages, otherwise by the model."""
 
     pauses: int
     rows: str = "[]"  # The JSON that each result holds.
@@ -37,6 +39,7 @@ class Chat:
     threads: bool = False
     local: bool = False  # The script really runs, in the local sandbox, and makes `pauses` calls.
     checkpoints: bool = False
+    protocol: Protocol = "messages"  # Only Messages has `threads` and `local`.
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,11 @@ class Dispatch:
 
 @dataclass(frozen=True)
 class Solo:
-    """One of the jobs in `clients/toolwright/src/solo.rs`, which must prove `size` units of work."""
+    """One of the jobs in `clients/toolwright/src/solo.rs`, which must prove its work."""
 
     name: str
     size: int
+    units: int | None = None  # Of work to prove, if not `size`.
 
 
 Job = Chat | Dispatch | Solo
@@ -106,8 +110,8 @@ def _run(client: str, job: Job, cap: float) -> Sample:
     sample, proof = _time(client, {"kind": type(job).__name__.lower(), **asdict(job)}, cap)
     if sample.capped:
         return sample
-    if isinstance(job, Solo) and proof != job.size:
-        raise Failed(f"did {proof} of {job.size}")
+    if isinstance(job, Solo) and proof != (due := job.units or job.size):
+        raise Failed(f"did {proof} of {due}")
     if isinstance(job, Dispatch) and proof != job.expected:
         raise Failed(f"returned {proof}")
     return sample

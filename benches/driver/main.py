@@ -91,7 +91,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--only", type=names, default=[], help="parts of keys, such as w1/threads,dispatch")
     add("--clients", type=names, default=CLIENTS, help=f"some of {','.join(CLIENTS)}")
     add("--list", action="store_true", help="print the keys of the chosen measures, and stop")
-    add("--cap", type=positive, default=20, help="seconds after which a job is stopped (20)")
+    add("--cap", type=positive, default=10, help="seconds after which a job is stopped (10)")
     add("--repeats", type=positive, default=5, help="runs to take the median of (5)")
     add("--budget", type=float, default=1, help="seconds after which a job is not repeated (1)")
     add("--shrink", type=positive, default=1, help="divide the sizes by this, to try things out")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .clients import FLOOR, OURS
+from .clients import OURS, PEERS
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Comparison:
-    """One figure for each client. The best peer's must be `ratio` times ours."""
+    """One figure for each client. The best rival's must be `ratio` times ours."""
 
     key: str
     title: str
@@ -34,7 +34,7 @@ class Comparison:
     take: Callable[[str], Figure]
     ratio: float
     target: str = ""  # In words, where the ratio does not say it all.
-    rival: str | None = None  # The peer to beat, where that is not the best.
+    rivals: tuple[str, ...] = PEERS  # The peers that count. Any others are only shown.
 
     def judge(self, figures: dict[str, Figure]) -> tuple[str, str]:
         """The ratio and the verdict, each blank where the figures do not give one."""
@@ -43,11 +43,7 @@ class Comparison:
             return "", ""
         if ours.capped:
             return "", "missed"
-        rivals = [
-            figure
-            for name, figure in figures.items()
-            if name not in (OURS, FLOOR) and self.rival in (None, name)
-        ]
+        rivals = [figure for name, figure in figures.items() if name in self.rivals]
         allowed = 0 < ours.value <= ours.allowance
         if not rivals:
             return "", "met" if allowed else ""
