@@ -190,6 +190,30 @@ async fn other_processes_cannot_be_signalled_or_inspected() {
 }
 
 #[tokio::test]
+async fn a_worker_keeps_none_of_its_parents_powers() {
+    let attempts = [
+        "os.kill(os.getppid(), 0)",
+        "pair = socket.socketpair(); pair[0].send(b'x'); pair[1].recvmsg(1)",
+        "import tempfile; tempfile.TemporaryFile(dir=temporary)",
+        "os.listdir(temporary)",
+    ];
+    let targets = format!("temporary = {}", quoted(std::env::temp_dir()));
+    assert_refused(Sandbox::local(), &targets, &attempts).await;
+}
+
+#[tokio::test]
+async fn the_start_up_code_is_as_confined_as_a_script() {
+    let (_folder, targets) = folder_with_a_file();
+    let attempts = ["open(file)", "os.fork() or os._exit(0)", "os.kill(os.getppid(), 0)"];
+    let startup = format!(
+        "{PRELUDE}{targets}\nimport contextlib, io\nwith contextlib.redirect_stdout(io.StringIO()) as said:\n  \
+         for code in {attempts:?}: attempt(code)"
+    );
+    let mut session = Session::new(Sandbox::local().startup(startup)).await;
+    assert_eq!(session.print("print(*said.getvalue().split())").await, "refused refused refused");
+}
+
+#[tokio::test]
 async fn nothing_in_proc_can_be_read() {
     let attempts = [
         "os.listdir('/proc')",
@@ -264,7 +288,7 @@ fn all_of_it_holds_unprivileged() {
     );
     let mut tests = Command::new(&copy);
     tests
-        .args(["confinement::", "lifetime::", "limits::"])
+        .args(["confinement::", "forks::", "lifetime::", "limits::"])
         .env_clear()
         .env("PATH", "/usr/bin:/bin")
         .current_dir(&folder);

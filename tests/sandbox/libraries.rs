@@ -3,9 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use toolwright::{Agent, Client, Sandbox};
+use toolwright::Sandbox;
 
-use crate::harness::{Session, TOOLS, quoted};
+use crate::harness::{Session, build_error, quoted};
 
 /// Runs a script with the newest Landlock and with the first. It must print this and nothing else.
 async fn assert_tells(code: &str, expected: &str) {
@@ -66,7 +66,7 @@ fn a_threaded_musl_program_loads_a_library_with_thread_local_storage() {
         let status = Command::new("musl-gcc").args(arguments).current_dir(&folder).status();
         assert!(status.unwrap().success());
     }
-    let client = Client::builder().api_key("unused").build().unwrap();
-    let sandbox = Sandbox::local().python(folder.path().join("program"));
-    Agent::builder(client, "model").tools(&TOOLS).sandbox(sandbox).build().unwrap();
+    // It is no Python, so the trial gets no further than its last words.
+    let error = build_error(Sandbox::local().python(folder.path().join("program")));
+    assert!(error.contains("all of it worked"), "{error}");
 }

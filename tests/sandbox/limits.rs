@@ -11,8 +11,8 @@ const SECOND: Duration = Duration::from_secs(1);
 
 /// Finds the worker's pipe to the host, as a hostile script would.
 const PIPE: &str = "
-import gc, struct, time
-pipes = next(o for o in gc.get_objects() if type(o).__name__ == 'Pipes')
+import struct, sys, time
+pipes = sys.stdout.buffer.raw.stream.pipes
 def call(id, body): return b'C' + struct.pack('<IQ', len(body) + 8, id) + body
 pause = b'P' + bytes(4)
 ";

@@ -25,7 +25,7 @@ pub fn virtualenv() -> TempDir {
     folder
 }
 
-fn site_packages(virtualenv: &Path) -> std::path::PathBuf {
+pub fn site_packages(virtualenv: &Path) -> std::path::PathBuf {
     fs::read_dir(virtualenv.join("lib"))
         .unwrap()
         .next()

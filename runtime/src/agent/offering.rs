@@ -55,7 +55,7 @@ impl Inventory {
             is_hosted,
             run_python: match &sandbox {
                 #[cfg(feature = "local")]
-                Kind::Local(launcher) => Some(super::run_python::describe(&toolbox, launcher)),
+                Kind::Local(local) => Some(super::run_python::describe(&toolbox, local)),
                 Kind::Hosted | Kind::None => None,
             },
             server_tools: &self.server_tools,
@@ -76,7 +76,7 @@ impl Offering {
     pub fn journal_limit(&self) -> Option<usize> {
         match &self.sandbox {
             #[cfg(feature = "local")]
-            Kind::Local(launcher) => Some(launcher.replay()?.journal_bytes),
+            Kind::Local(local) => Some(local.replay?.journal_bytes),
             Kind::Hosted | Kind::None => None,
         }
     }
@@ -84,7 +84,7 @@ impl Offering {
     pub fn file_route(&self) -> FileRoute {
         match &self.sandbox {
             #[cfg(feature = "local")]
-            Kind::Local(launcher) => match launcher.room_for_attachments() {
+            Kind::Local(local) => match local.room_for_attachments() {
                 Some(scratch_bytes) => FileRoute::Local { scratch_bytes },
                 None => FileRoute::Closed(
                     "have the launcher start Python in an empty folder of its own that it can write to",

@@ -1,14 +1,14 @@
 //! What the model is told of the local sandbox, and of the tools that its scripts have.
 
 use crate::dispatch::Toolbox;
-use crate::sandbox::Launcher;
+use crate::sandbox::Local;
 use crate::tool::Tool;
 use crate::tool::search::index_of;
 
-pub(super) fn describe(toolbox: &Toolbox, launcher: &Launcher) -> String {
+pub(super) fn describe(toolbox: &Toolbox, local: &Local) -> String {
     let mut description = format!(
         "Runs a Python script and returns what it prints. Top-level `await` works, and variables are kept for later scripts. {}",
-        launcher.describe()
+        local.description
     );
     let Some(search) = toolbox.search.as_deref().and_then(|name| toolbox.get(name)) else {
         return description;
@@ -38,7 +38,7 @@ pub(super) fn describe(toolbox: &Toolbox, launcher: &Launcher) -> String {
     if deferred.iter().any(|tool| tool.approval) {
         guarded.push("any whose signature says so");
     }
-    if !guarded.is_empty() && launcher.replay().is_some() {
+    if !guarded.is_empty() && local.replay.is_some() {
         description += &format!(
             "\n\nCalls of {} wait for a person's approval. Gather them with `return_exceptions=True`, so that they are \
              approved together and one failure stops no others. The scripts so far may then be replayed, and must make \

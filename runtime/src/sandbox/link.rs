@@ -7,8 +7,8 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::process::{ChildStdin, ChildStdout};
 
+use super::enclosure::Pipes;
 use super::limits::Breach;
-use super::process::Pipes;
 use super::script::{Progress, Script};
 use super::wire;
 
@@ -25,13 +25,13 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new((stdin, stdout): Pipes) -> io::Result<Self> {
+    pub fn new(Pipes { stdin, stdout, preamble }: Pipes) -> io::Result<Self> {
         Ok(Self {
             stdin: ChildStdin::from_std(stdin)?,
             stdout: ChildStdout::from_std(stdout)?,
             chunk: vec![0; CHUNK].into(),
             inbox: Queue::default(),
-            outbox: Queue::default(),
+            outbox: Queue { bytes: preamble, start: 0 },
         })
     }
 

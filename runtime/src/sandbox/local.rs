@@ -6,11 +6,13 @@ use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use serde_json::json;
-
+use super::command_line::CommandLine;
+use super::enclosure::Enclosure;
+use super::idle::IdleWorkers;
 use super::interpreter::{Interpreter, output_of};
-use super::launcher::{CommandLine, Enclosure, Launcher, SEEDED_FLAGS};
+use super::launcher::{Launcher, Local};
 use super::limits::{Limits, Replay, Size};
+use super::program::{Program, SEEDED_FLAGS};
 use super::{Choice, Sandbox, SandboxError};
 
 /// Runs the model's scripts in a confined Python process on this machine.
@@ -41,6 +43,7 @@ pub struct LocalSandbox {
     /// `None` for the default, which depends on the launcher.
     replays: Option<bool>,
     replay: Replay,
+    idle_limit: usize,
     landlock_abi: Option<u8>,
 }
 
@@ -55,6 +58,7 @@ impl LocalSandbox {
             limits: Limits::default(),
             replays: None,
             replay: Replay { journal_bytes: 64 << 20, time: Duration::from_secs(300) },
+            idle_limit: 128,
             landlock_abi: None,
         }
     }
@@ -78,6 +82,8 @@ impl LocalSandbox {
     ///
     /// The model is not shown the code, so describe its variables in a [`note`](Self::note). Scripts can read
     /// and print them, so keep secrets out of it.
+    ///
+    /// If it begins by importing numpy or pandas, those are loaded once for all conversations.
     pub fn startup(mut self, code: impl AsRef<str>) -> Self {
         self.startup.extend([code.as_ref(), "\n"]);
         self
@@ -167,6 +173,16 @@ impl LocalSandbox {
         self
     }
 
+    /// How many Python processes are kept for conversations that wait for a question, a reply or a
+    /// decision. The default is 128.
+    ///
+    /// Past it, those that have waited longest are ended, and rebuilt by [`replay`](Self::replay) when
+    /// they are next needed. One that cannot be replayed is never ended, and does not count.
+    pub fn idle_limit(mut self, processes: usize) -> Self {
+        self.idle_limit = processes;
+        self
+    }
+
     /// Uses no more of Landlock than this version offers, to test what older kernels get.
     #[doc(hidden)]
     pub fn landlock_abi(mut self, version: u8) -> Self {
@@ -174,54 +190,46 @@ impl LocalSandbox {
         self
     }
 
-    pub(super) fn launch(&self) -> Result<Launcher, SandboxError> {
+    pub(super) fn prepare(&self) -> Result<Local, SandboxError> {
         require(!self.limits.time.is_zero(), "time_limit", "more than zero")?;
         require(self.limits.memory >= 64 << 20, "memory_limit", "at least 64 MiB, given in bytes")?;
         require(self.limits.files <= 64 << 20, "file_limit", "at most 64 MiB")?;
-        let replays = self.replays.unwrap_or(self.launcher.is_none());
-        let program =
+        let executable =
             if self.python.is_dir() { self.python.join("bin/python") } else { self.python.clone() };
-        let (enclosure, python, shared): (Box<dyn Enclosure>, _, _) = match &self.launcher {
+        let mut program = Program {
+            startup: self.startup.clone(),
+            is_local: true,
+            takes_images: true,
+            shared: self.read_only.clone(),
+            has_own_folder: true,
+            replays: self.replays.unwrap_or(self.launcher.is_none()),
+            limits: self.limits,
+        };
+        let (python, enclosure) = match &self.launcher {
             Some(words) => {
-                require(!words.is_empty(), "launcher", "a command, not an empty list")?;
-                let mut words = words.iter().cloned().chain([program.into()]);
-                let command = CommandLine {
-                    program: words.next().unwrap_or_default(),
-                    arguments: words.collect(),
-                };
-                let python = Interpreter::probe(command.bare()).map_err(|error| match error {
-                    SandboxError::Python { command, cause } => {
-                        SandboxError::Launcher { command, cause }
-                    }
-                    other => other,
-                })?;
-                if replays {
-                    check_hash_seed(&command)?;
-                }
-                (Box::new(command), python, self.read_only.clone())
+                let (python, command) = probe_launcher(words, executable, program.replays)?;
+                program.has_own_folder = python.has_own_folder;
+                (python, command.running(&program))
             }
             None => {
-                let shared = self
-                    .read_only
-                    .iter()
-                    .map(|path| resolve(path))
-                    .collect::<Result<Vec<_>, _>>()?;
-                let python = Interpreter::probe(Command::new(program))?;
-                (confine(&python, &shared, self.limits.memory, self.landlock_abi)?, python, shared)
+                for path in &mut program.shared {
+                    *path = resolve(path)?;
+                }
+                let python = Interpreter::probe(Command::new(executable))?;
+                let enclosure = confine(&python, program.clone(), self.landlock_abi)?;
+                (python, enclosure)
             }
         };
-        let paths: Vec<_> = shared.iter().map(|path| path.to_string_lossy()).collect();
-        let has_own_folder = self.has_own_folder(&python);
-        let settings = json!({"startup": self.startup, "local": true, "images": true, "shared": paths, "has_own_folder": has_own_folder});
-        let replay = replays.then_some(self.replay);
-        Ok(Launcher::new(enclosure, self.limits, replay, settings, self.describe(&python, &shared)))
+        Ok(Local {
+            launcher: Launcher::new(enclosure, self.limits),
+            replay: program.replays.then_some(self.replay),
+            description: self.describe(&python, &program),
+            idle: IdleWorkers::new(self.idle_limit),
+            has_own_folder: program.has_own_folder,
+        })
     }
 
-    fn has_own_folder(&self, python: &Interpreter) -> bool {
-        self.launcher.is_none() || python.has_own_folder
-    }
-
-    fn describe(&self, python: &Interpreter, shared: &[PathBuf]) -> String {
+    fn describe(&self, python: &Interpreter, program: &Program) -> String {
         let Limits { time, memory, scratch, output, calls, files } = self.limits;
         let (major, minor) = python.version;
         let mut sentences = vec![format!(
@@ -237,20 +245,39 @@ impl LocalSandbox {
                 Size(scratch),
             ));
         }
-        if files > 0 && self.has_own_folder(python) {
-            sentences.push(
-"The user gets each file that it makes or changes at the top of its working directory, so keep \
-                 others in a subfolder.".into(),
-);
+        if files > 0 && program.has_own_folder {
+            sentences.push(String::from(
+                "The user gets each file that it makes or changes at the top of its working directory, \
+                 so keep others in a subfolder.",
+            ));
         }
         sentences.push(
             "`show_image(x)` shows you an image: a path, bytes, a figure or a tool's result."
                 .into(),
         );
-        sentences.extend(shared.iter().map(|path| format!("It can read {path:?}.")));
+        sentences.extend(program.shared.iter().map(|path| format!("It can read {path:?}.")));
         sentences.extend(self.notes.iter().cloned());
         sentences.join(" ")
     }
+}
+
+fn probe_launcher(
+    words: &[OsString],
+    executable: PathBuf,
+    replays: bool,
+) -> Result<(Interpreter, CommandLine), SandboxError> {
+    require(!words.is_empty(), "launcher", "a command, not an empty list")?;
+    let mut words = words.iter().cloned().chain([executable.into()]);
+    let command =
+        CommandLine { program: words.next().unwrap_or_default(), arguments: words.collect() };
+    let python = Interpreter::probe(command.bare()).map_err(|error| match error {
+        SandboxError::Python { command, cause } => SandboxError::Launcher { command, cause },
+        other => other,
+    })?;
+    if replays {
+        check_hash_seed(&command)?;
+    }
+    Ok((python, command))
 }
 
 fn check_hash_seed(command: &CommandLine) -> Result<(), SandboxError> {
@@ -263,17 +290,16 @@ fn check_hash_seed(command: &CommandLine) -> Result<(), SandboxError> {
 
 fn confine(
     python: &Interpreter,
-    shared: &[PathBuf],
-    memory: u64,
+    program: Program,
     abi: Option<u8>,
 ) -> Result<Box<dyn Enclosure>, SandboxError> {
     cfg_select! {
         all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => {
-            Ok(Box::new(super::confine::Confined::new(python, shared, memory, abi)?))
+            Ok(Box::new(super::confine::Confined::new(python, program, abi)?))
         }
         _ => {
             use std::env::consts::{ARCH, OS};
-            _ = (python, shared, memory, abi);
+            _ = (python, program, abi);
             Err(SandboxError::Confinement { cause: format!("this is {OS} on {ARCH}") })
         }
     }

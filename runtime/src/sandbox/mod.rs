@@ -4,59 +4,56 @@
 //! share, which knows no HTTP and nothing of tools but their names.
 
 // A `launcher` starts a `worker`, which talks to its `process` over a `link`, in the frames of
-// `wire`, and holds each `script` to its `limits`, with a `ledger` of its calls and a `handover` of its files.
-// `confine` is what
-// the kernel enforces, and `scratch` the one folder that it can write.
+// `wire`. It holds each `script` to its `limits`, with a `ledger` of its calls and a `handover` of
+// its files. The process runs our `program` in an `enclosure`: the kernel's (`confine`), or that
+// of a `command_line`. `scratch` is the one folder that it can write.
 
 mod error;
 
-#[cfg(all(
-    feature = "local",
-    target_os = "linux",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-))]
-mod confine;
-#[cfg(feature = "local")]
-mod local;
+cfg_select! {
+    any(feature = "local", feature = "testing") => {
+        mod clock;
+        mod command_line;
+        mod enclosure;
+        mod excerpt;
+        mod handover;
+        mod interpreter;
+        mod launcher;
+        mod ledger;
+        mod limits;
+        mod link;
+        mod process;
+        mod program;
+        mod scratch;
+        mod script;
+        mod wire;
+        mod worker;
 
-#[cfg(any(feature = "local", feature = "testing"))]
-mod clock;
-#[cfg(any(feature = "local", feature = "testing"))]
-mod handover;
-#[cfg(any(feature = "local", feature = "testing"))]
-mod interpreter;
-#[cfg(any(feature = "local", feature = "testing"))]
-mod launcher;
-#[cfg(any(feature = "local", feature = "testing"))]
-mod ledger;
-#[cfg(any(feature = "local", feature = "testing"))]
-mod limits;
-#[cfg(any(feature = "local", feature = "testing"))]
-mod link;
-#[cfg(any(feature = "local", feature = "testing"))]
-mod process;
-#[cfg(any(feature = "local", feature = "testing"))]
-mod scratch;
-#[cfg(any(feature = "local", feature = "testing"))]
-mod script;
-#[cfg(any(feature = "local", feature = "testing"))]
-mod wire;
-#[cfg(any(feature = "local", feature = "testing"))]
-mod worker;
+        pub(crate) use launcher::Launcher;
+        pub(crate) use script::ScriptEnd;
+        pub(crate) use wire::{Recorded, ScriptCall};
+        pub(crate) use worker::{ScriptStep, Worker};
+    }
+    _ => {}
+}
 
-#[cfg(feature = "local")]
-use std::sync::{Arc, OnceLock};
+cfg_select! {
+    feature = "local" => {
+        #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+        mod confine;
+        mod idle;
+        mod local;
+
+        use std::sync::{Arc, OnceLock};
+
+        pub(crate) use idle::IdleWorker;
+        pub(crate) use launcher::Local;
+        pub use local::LocalSandbox;
+    }
+    _ => {}
+}
 
 pub(crate) use error::SandboxError;
-#[cfg(feature = "local")]
-pub use local::LocalSandbox;
-#[cfg(any(feature = "local", feature = "testing"))]
-pub(crate) use {
-    launcher::Launcher,
-    script::ScriptEnd,
-    wire::{Recorded, ScriptCall},
-    worker::{ScriptStep, Worker},
-};
 
 /// Where the scripts that call programmatic tools run. The default is [`hosted`](Self::hosted).
 ///
@@ -76,9 +73,9 @@ enum Choice {
     #[default]
     Hosted,
     None,
-    /// Clones share the launcher, so Python is looked for only once.
+    /// Clones share what is prepared, so Python is looked for and warmed up only once.
     #[cfg(feature = "local")]
-    Local(Arc<(LocalSandbox, OnceLock<Arc<Launcher>>)>),
+    Local(Arc<(LocalSandbox, OnceLock<Arc<Local>>)>),
 }
 
 /// A sandbox that is ready for use.
@@ -87,7 +84,7 @@ pub(crate) enum Kind {
     Hosted,
     None,
     #[cfg(feature = "local")]
-    Local(Arc<Launcher>),
+    Local(Arc<Local>),
 }
 
 impl Sandbox {
@@ -115,9 +112,11 @@ impl Sandbox {
             #[cfg(feature = "local")]
             Choice::Local(local) => {
                 let (options, prepared) = &**local;
-                let launcher =
-                    prepared.get().cloned().map_or_else(|| options.launch().map(Arc::new), Ok)?;
-                Kind::Local(prepared.get_or_init(|| launcher).clone())
+                let ready = match prepared.get() {
+                    Some(ready) => ready.clone(),
+                    None => Arc::new(options.prepare()?),
+                };
+                Kind::Local(prepared.get_or_init(|| ready).clone())
             }
         })
     }

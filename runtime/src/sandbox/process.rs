@@ -1,13 +1,11 @@
 //! A worker's process, and the thread that keeps it.
 //!
-//! The keeper does all that blocks: spawning, watching limits, reaping and clearing the scratch
-//! folder. It also has to exist, as Linux sends the parent-death signal when the *thread* that
-//! spawned a process ends.
+//! The keeper does all that blocks: starting, watching limits, reaping and clearing the scratch
+//! folder. It also has to exist, as a launcher may end when the *thread* that spawned it does.
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::path::Path;
 use std::pin::Pin;
-use std::process::{Child, ChildStdin, ChildStdout, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
@@ -16,28 +14,12 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::launcher::Launch;
-use super::limits::Breach;
+use super::enclosure::{Enclosure, Pipes, Python, Started, WATCH_INTERVAL, Watch};
+use super::limits::{Breach, Limits};
 use super::scratch::Scratch;
-use super::script::Excerpt;
 
 /// How long a process that has hung up gets to exit, so that its own status can be told.
-const GRACE: Duration = Duration::from_millis(500);
-pub(super) const WATCH_INTERVAL: Duration = Duration::from_millis(25);
-
-pub(super) type Pipes = (ChildStdin, ChildStdout);
-pub(super) type Alarm = Box<dyn FnOnce() + Send>;
-
-/// Holds a process to the limits that can only be seen from outside it.
-pub(super) trait Watch {
-    fn check(&mut self) -> Result<(), Breach>;
-    /// True if it has not run since the last check, and `alarm` will ring once it does.
-    fn doze(&mut self, alarm: Alarm) -> bool;
-    /// Stops all its threads, between scripts.
-    fn freeze(&mut self);
-    /// Lets it run again, with a new script's allowance.
-    fn thaw(&mut self);
-}
+pub(super) const GRACE: Duration = Duration::from_millis(500);
 
 pub(super) struct Ending {
     pub cause: Breach,
@@ -75,7 +57,8 @@ pub(super) struct Process {
 
 impl Process {
     pub fn start(
-        launch: Arc<Launch>,
+        enclosure: Arc<dyn Enclosure>,
+        limits: Limits,
         folder: Option<u64>,
     ) -> io::Result<(Self, oneshot::Receiver<Pipes>)> {
         let (orders, ordered) = mpsc::channel();
@@ -88,7 +71,8 @@ impl Process {
             // The model need not wait for the folder, which is cleared after the ending is told.
             match Scratch::new(folder) {
                 Ok(scratch) => {
-                    let ending = keep(&launch, scratch.path(), &kept, connect, &ordered);
+                    let ending =
+                        keep(&*enclosure, limits, scratch.path(), &kept, connect, &ordered);
                     _ = end.send(ending.unwrap_or_else(not_started));
                 }
                 Err(error) => _ = end.send(not_started(error)),
@@ -145,27 +129,39 @@ impl Drop for Keeper {
 
 /// The child, behind a lock so that it is never reaped while its id is in use.
 #[derive(Clone, Default)]
-struct Shared(Arc<Mutex<Option<Child>>>);
+struct Shared(Arc<Mutex<Life>>);
+
+#[derive(Default)]
+enum Life {
+    #[default]
+    Starting,
+    Started(Box<dyn Python>),
+    Over,
+}
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Option<Child>> {
+    fn lock(&self) -> MutexGuard<'_, Life> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn has_exited(&self) -> bool {
-        self.if_running(|| ()).is_none() && self.lock().is_some()
+        match &mut *self.lock() {
+            Life::Starting => false,
+            Life::Started(python) => python.has_exited(),
+            Life::Over => true,
+        }
     }
 
     fn if_running<T>(&self, action: impl FnOnce() -> T) -> Option<T> {
-        let mut child = self.lock();
-        matches!(child.as_mut()?.try_wait(), Ok(None)).then(action)
+        let Life::Started(python) = &mut *self.lock() else { return None };
+        if python.has_exited() { None } else { Some(action()) }
     }
 
-    fn kill(&self) -> io::Result<std::process::ExitStatus> {
-        let mut child = self.lock();
-        let child = child.as_mut().ok_or(io::ErrorKind::NotFound)?;
-        child.kill()?;
-        child.wait()
+    fn take(&self) -> Option<Box<dyn Python>> {
+        match std::mem::replace(&mut *self.lock(), Life::Over) {
+            Life::Started(python) => Some(python),
+            Life::Starting | Life::Over => None,
+        }
     }
 }
 
@@ -176,51 +172,27 @@ fn not_started(error: io::Error) -> Ending {
 
 /// Fails only if the process cannot be started.
 fn keep(
-    launch: &Arc<Launch>,
+    enclosure: &dyn Enclosure,
+    limits: Limits,
     scratch: &Path,
     child: &Shared,
     connect: oneshot::Sender<Pipes>,
     orders: &Orders,
 ) -> io::Result<Ending> {
-    let mut command = launch.worker_command(scratch)?;
-    let mut spawned =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let watch = launch.watch(spawned.id(), scratch);
-    let stderr = boot(launch.clone(), &mut spawned, connect);
-    *child.lock() = Some(spawned);
+    let Started { python, pipes, watch } = enclosure.start(scratch)?;
+    *child.lock() = Life::Started(python);
+    _ = connect.send(pipes);
 
-    let breach = if stderr.is_ok() { obey(orders, child, watch).err() } else { None };
-    let status = child.kill();
-    let stderr = stderr?;
-    Ok(match (breach, status) {
+    let breach = obey(orders, child, watch).err();
+    let mut python = child.take().ok_or(io::ErrorKind::NotFound)?;
+    Ok(match (breach, python.kill()) {
         (Some(cause), _) => cause.into(),
         (None, Err(error)) => Breach::Lost(error.to_string()).into(),
         (None, Ok(status)) => Ending {
-            cause: Breach::Exited { status, memory: launch.limits.memory, has_booted: true },
-            stderr: stderr.recv_timeout(GRACE).unwrap_or_default(),
+            cause: Breach::Exited { status, memory: limits.memory, has_booted: true },
+            stderr: python.early_stderr(),
         },
     })
-}
-
-/// Feeds the process its program and then drains its stderr, on a thread that may block on either.
-fn boot(
-    launch: Arc<Launch>,
-    child: &mut Child,
-    connect: oneshot::Sender<Pipes>,
-) -> io::Result<mpsc::Receiver<String>> {
-    let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-    let ((mut stdin, stdout), mut stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-    let (report, reported) = mpsc::channel();
-    thread::Builder::new().name("toolwright-stderr".into()).spawn(move || {
-        _ = stdin.write_all(launch.preamble.as_bytes());
-        _ = connect.send((stdin, stdout));
-        let (mut text, mut chunk) = (Excerpt::new(4096), [0; 4096]);
-        while let Ok(size @ 1..) = stderr.read(&mut chunk) {
-            text.push(&chunk[..size]);
-        }
-        _ = report.send(text.text());
-    })?;
-    Ok(reported)
 }
 
 /// Follows orders until it is told to stop, or the process breaks a limit.

@@ -1,11 +1,11 @@
 //! The host's account of one script: what it printed, and what it called.
 
-use std::collections::VecDeque;
 use std::mem;
 
+use super::excerpt::Excerpt;
 use super::handover::Handover;
 use super::ledger::Ledger;
-use super::limits::{Breach, Limits, Size};
+use super::limits::{Breach, Limits};
 use super::wire::{Frame, MAX_PAYLOAD, Recorded, ScriptCall};
 
 /// How a script ended.
@@ -153,40 +153,5 @@ impl Script {
             breach: breach.map(Breach::to_string),
             is_machine_fault: matches!(breach, Some(Breach::NotStarted(_) | Breach::Lost(_))),
         }
-    }
-}
-
-/// The start and the end of a stream. The end matters, as totals and tracebacks come last.
-pub(super) struct Excerpt {
-    limit: usize,
-    head: Vec<u8>,
-    tail: VecDeque<u8>,
-    total: u64,
-}
-
-impl Excerpt {
-    pub fn new(limit: usize) -> Self {
-        Self { limit, head: Vec::new(), tail: VecDeque::new(), total: 0 }
-    }
-
-    pub fn push(&mut self, bytes: &[u8]) {
-        self.total += bytes.len() as u64;
-        let (head, rest) = bytes.split_at(bytes.len().min(self.limit / 2 - self.head.len()));
-        self.head.extend(head);
-        let room = self.limit.div_ceil(2);
-        self.tail.extend(&rest[rest.len().saturating_sub(room)..]);
-        self.tail.drain(..self.tail.len().saturating_sub(room));
-    }
-
-    pub fn text(mut self) -> String {
-        let cut = self.total.saturating_sub(self.limit as u64);
-        if cut > 0 {
-            let limit = Size(self.limit as u64);
-            self.head.extend(
-                format!("\n[{cut} bytes cut here: output is limited to {limit}]\n").bytes(),
-            );
-        }
-        self.head.extend(self.tail);
-        String::from_utf8_lossy(&self.head).into_owned()
     }
 }

@@ -6,9 +6,10 @@ use std::task::{Context, Poll, ready};
 use tokio::sync::oneshot;
 
 use super::clock::Clock;
+use super::enclosure::Pipes;
 use super::limits::{Breach, Limits};
 use super::link::Link;
-use super::process::{Ending, Pipes, Process};
+use super::process::{Ending, Process};
 use super::script::{Progress, Script, ScriptEnd};
 use super::wire::{self, Recorded, ScriptCall};
 

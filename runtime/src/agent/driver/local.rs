@@ -13,16 +13,16 @@ use crate::agent::Event;
 use crate::conversation::machine::Script;
 use crate::conversation::{Fate, File, Reason};
 use crate::protocol::{CallResult, RUN_PYTHON, ScriptOutput, result_bytes};
-use crate::sandbox::{Kind, Launcher, Recorded, SandboxError, ScriptEnd, Worker};
+use crate::sandbox::{IdleWorker, Kind, Local, Recorded, SandboxError, ScriptEnd, Worker};
 use crate::tool::{Failure, Image, Output};
 
 const FRESH: &str = "Note: this script ran in a fresh interpreter, without the variables and files of earlier scripts.";
 
 /// What a conversation's cache holds between runs and scripts.
 struct KeptWorker {
-    worker: Box<Worker>,
+    worker: IdleWorker,
     /// Another agent may confine its scripts differently.
-    launcher: Arc<Launcher>,
+    local: Arc<Local>,
     /// Its pipes work only while this one does.
     runtime: runtime::Id,
     /// The id of the script in which it is suspended.
@@ -31,20 +31,24 @@ struct KeptWorker {
 
 impl Driver<'_, '_> {
     pub(super) async fn run_script(&mut self, script: Script) -> Result<(), Reason> {
-        let Kind::Local(launcher) = &self.setup.offering.sandbox else { return Ok(()) };
+        let Kind::Local(local) = &self.setup.offering.sandbox else { return Ok(()) };
         let span = spans::script(RUN_PYTHON, &script.id);
         // While it is out of the cache, dropping the run kills it, and the script with it.
         let worker = if script.is_resumed {
-            self.resume_script(launcher, &script, &span).await?
+            self.resume_script(local, &script, &span).await?
         } else {
-            self.begin_script(launcher, &script).await?
+            self.begin_script(local, &script).await?
         };
         let Some(mut worker) = worker else { return Ok(()) };
         let round = ScriptRound::new(self, &mut worker, script.key);
-        match round.run().instrument(span.clone()).await? {
-            Rest::Suspended => self.keep(worker, launcher, Some(script.id)),
+        let rest = round.run().instrument(span.clone()).await?;
+        let can_be_replayed = self.machine.obstacle(script.key).is_none();
+        match rest {
+            Rest::Suspended => self.keep(worker, local, can_be_replayed, Some(script.id)),
             Rest::Ended(end) => {
-                self.keep(worker, launcher, None);
+                if end.breach.is_none() {
+                    self.keep(worker, local, can_be_replayed, None);
+                }
                 self.conclude(&script, end, &span);
             }
             Rest::Stopped(limit) => {
@@ -62,21 +66,22 @@ impl Driver<'_, '_> {
     /// `None` if the script has been refused.
     async fn begin_script(
         &mut self,
-        launcher: &Arc<Launcher>,
+        local: &Arc<Local>,
         Script { key, id, code, .. }: &Script,
     ) -> Result<Option<Box<Worker>>, Reason> {
         let seed = replay::new_seed().map_err(sandbox_error)?;
-        let (mut worker, fresh_note) = match self.find_worker(launcher, None).await? {
+        let (mut worker, fresh_note) = match self.find_worker(local, None).await? {
             Rebuilt::Worker(worker) => (worker, None),
             Rebuilt::Failed(why) => {
-                let worker = replay::start_worker(launcher, &seed).map_err(sandbox_error)?;
+                let worker = replay::start_worker(&local.launcher, &seed).map_err(sandbox_error)?;
                 (Box::new(worker), Some(format!("{FRESH} {why}").trim_end().to_owned() + "\n"))
             }
         };
         if let Err(failure) = self.machine.starting(*key) {
             self.machine.refused(*key, Err(failure));
             if fresh_note.is_none() {
-                self.keep(worker, launcher, None);
+                let can_be_replayed = !self.machine.replays().is_empty();
+                self.keep(worker, local, can_be_replayed, None);
             }
             return Ok(None);
         }
@@ -84,7 +89,7 @@ impl Driver<'_, '_> {
         self.machine.begin_script(*key, seed.as_str().into(), fresh_note);
         self.save().await.inspect_err(|_| self.machine.withdrawn(*key))?;
         self.observer.emit(|| Event::ScriptStarted { id: id.to_string(), code: code.clone() });
-        let (files, file_room) = (replay::named(&files), self.file_room(launcher));
+        let (files, file_room) = (replay::named(&files), self.file_room(local));
         worker.run(
             code,
             &self.script_tools(),
@@ -96,11 +101,11 @@ impl Driver<'_, '_> {
     /// `None` if the script cannot go on, and the model has been told.
     async fn resume_script(
         &mut self,
-        launcher: &Arc<Launcher>,
+        local: &Arc<Local>,
         script: &Script,
         span: &Span,
     ) -> Result<Option<Box<Worker>>, Reason> {
-        match self.find_worker(launcher, Some(&script.id)).await? {
+        match self.find_worker(local, Some(&script.id)).await? {
             Rebuilt::Worker(worker) => Ok(Some(worker)),
             Rebuilt::Failed(why) => {
                 let why = format!(
@@ -116,37 +121,31 @@ impl Driver<'_, '_> {
     /// One that has run the scripts so far, and is inside the one `in_hand` if there is one.
     async fn find_worker(
         &mut self,
-        launcher: &Arc<Launcher>,
+        local: &Arc<Local>,
         in_hand: Option<&Arc<str>>,
     ) -> Result<Rebuilt, Reason> {
         let kept =
             self.machine.cache().0.take().and_then(|kept| kept.downcast::<KeptWorker>().ok());
         let kept = kept.filter(|kept| {
-            kept.worker.is_alive()
-                && Arc::ptr_eq(&kept.launcher, launcher)
-                && kept.suspended_in.as_ref() == in_hand
+            Arc::ptr_eq(&kept.local, local) && kept.suspended_in.as_ref() == in_hand
         });
-        let is_at_home = |kept: &KeptWorker| kept.runtime == Handle::current().id();
-        let replays = match &kept {
-            Some(kept) if is_at_home(kept) => Vec::new(),
-            _ if launcher.replay().is_none() => Vec::new(),
-            _ => self.machine.replays(),
-        };
+        let is_at_home = kept.as_ref().is_some_and(|kept| kept.runtime == Handle::current().id());
+        let kept = kept.and_then(|kept| kept.worker.take()).filter(|worker| worker.is_alive());
+        let needs_replay = local.replay.is_some() && !(kept.is_some() && is_at_home);
+        let replays = if needs_replay { self.machine.replays() } else { Vec::new() };
         let Some(first) = replays.first() else {
-            return Ok(
-                kept.map_or(Rebuilt::Failed(String::new()), |kept| Rebuilt::Worker(kept.worker))
-            );
+            return Ok(kept.map_or(Rebuilt::Failed(String::new()), Rebuilt::Worker));
         };
         drop(kept);
-        let worker = replay::start_worker(launcher, &first.seed).map_err(sandbox_error)?;
-        let limit = launcher.replay().map_or(Duration::ZERO, |replay| replay.time);
+        let worker = replay::start_worker(&local.launcher, &first.seed).map_err(sandbox_error)?;
+        let limit = local.replay.map_or(Duration::ZERO, |replay| replay.time);
         let tools = self.script_tools();
         let rebuilt = replay::rebuild(
             Box::new(worker),
             &tools,
             &replays,
             in_hand.is_some(),
-            self.file_room(launcher),
+            self.file_room(local),
             limit,
         )
         .await;
@@ -157,19 +156,22 @@ impl Driver<'_, '_> {
         rebuilt.map_err(sandbox_error)
     }
 
-    fn file_room(&self, launcher: &Launcher) -> Option<usize> {
-        Some(launcher.file_limit()?.min(self.machine.conversation().room_for_files()))
+    fn file_room(&self, local: &Local) -> Option<usize> {
+        Some(local.file_limit()?.min(self.machine.conversation().room_for_files()))
     }
 
     fn keep(
         &mut self,
         worker: Box<Worker>,
-        launcher: &Arc<Launcher>,
+        local: &Arc<Local>,
+        can_be_replayed: bool,
         suspended_in: Option<Arc<str>>,
     ) {
-        let (launcher, runtime) = (launcher.clone(), Handle::current().id());
+        let worker =
+            if can_be_replayed { local.idle.add(worker) } else { IdleWorker::Pinned(worker) };
+        let (local, runtime) = (local.clone(), Handle::current().id());
         self.machine.cache().0 =
-            Some(Box::new(KeptWorker { worker, launcher, runtime, suspended_in }));
+            Some(Box::new(KeptWorker { worker, local, runtime, suspended_in }));
     }
 
     fn conclude(&mut self, script: &Script, end: ScriptEnd, span: &Span) {

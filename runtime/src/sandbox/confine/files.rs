@@ -1,9 +1,12 @@
 //! The files that a worker can reach, as a Landlock ruleset.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, PathBeneath, PathFd, PathFdError, Ruleset,
@@ -27,6 +30,10 @@ const SYSTEM: [&str; 11] = [
     "/dev/null",
 ];
 
+/// Changes when a path comes to mean another file, or when a package is installed.
+#[derive(PartialEq)]
+pub(super) struct Fingerprint(Vec<Option<(u64, u64, Option<SystemTime>)>>);
+
 pub(super) struct Files {
     /// The interpreter and its dynamic loader are among these.
     installation: Vec<PathBuf>,
@@ -37,11 +44,25 @@ pub(super) struct Files {
 
 impl Files {
     pub fn new(python: &Interpreter, shared: &[PathBuf], abi: Option<u8>) -> Self {
+        let paths = python.paths.iter().cloned().chain(SYSTEM.map(PathBuf::from));
+        let installation: BTreeSet<_> = paths.collect();
         Self {
-            installation: python.paths.iter().cloned().chain(SYSTEM.map(PathBuf::from)).collect(),
+            installation: installation.into_iter().collect(),
             shared: shared.to_vec(),
             abi: abi.map_or(ABI::V6, |version| ABI::from(i32::from(version))),
         }
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        let mark = |path: &PathBuf, is_installed: bool| {
+            let file = path.metadata().ok()?;
+            let changed = if is_installed && file.is_dir() { file.modified().ok() } else { None };
+            Some((file.dev(), file.ino(), changed))
+        };
+        let mut marks: Vec<_> = self.installation.iter().map(|path| mark(path, true)).collect();
+        marks.extend(self.shared.iter().map(|path| mark(path, false)));
+        marks.push(mark(&std::env::temp_dir(), false));
+        Fingerprint(marks)
     }
 
     pub fn ruleset(&self, scratch: &Path) -> io::Result<OwnedFd> {

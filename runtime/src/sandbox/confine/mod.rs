@@ -1,171 +1,158 @@
-//! What the kernel enforces on a worker, from before Python's first instruction.
+//! What the kernel enforces on a worker.
 //!
 //! Landlock decides which `files` it can reach, and seccomp which `syscalls` it can make. The
 //! filter alone closes everything that Landlock's first version leaves open. What neither can
 //! count is left to a `watch`.
+//!
+//! Each worker is a fork of a `parent`, which is confined at its `entry`. The parent can do no more
+//! than a worker, except fork, signal and use the whole temporary directory. A fork gives that up
+//! before it reads its first byte.
 
-#![expect(unsafe_code, reason = "confinement happens between fork and exec, in raw system calls")]
-
+mod entry;
 mod environment;
 mod files;
+mod handle;
+mod parent;
 mod sleepers;
 mod syscalls;
 mod watch;
 
-use std::ffi::CString;
-use std::hash::{BuildHasher, RandomState};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{io, ptr};
+use std::process::ExitStatus;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use libc::{c_long, c_ulong};
+use serde_json::json;
 
-use self::files::Files;
-use self::syscalls::Filters;
+use self::files::{Files, Fingerprint};
+use self::handle::Handle;
+use self::parent::Parent;
 use super::SandboxError;
-use super::interpreter::{FLAGS, Interpreter, output_of};
-use super::launcher::Enclosure;
-use super::limits::Limits;
-use super::process::Watch;
+use super::enclosure::{Enclosure, Pipes, Python, Started};
+use super::interpreter::Interpreter;
+use super::program::{Program, preamble};
 use super::scratch::Scratch;
+
+const PARENT: (&str, &str) = ("parent", include_str!("../python/parent.py"));
 
 pub(super) struct Confined {
     python: PathBuf,
     files: Files,
-    memory_limit: u64,
+    program: Program,
+    /// With the files as they were when it started.
+    parent: Mutex<Option<(Arc<Parent>, Fingerprint)>>,
 }
 
 impl Confined {
-    /// Fails unless Python really starts under these rules.
+    /// Fails unless a worker really starts under these rules.
     pub fn new(
         python: &Interpreter,
-        shared: &[PathBuf],
-        memory_limit: u64,
+        program: Program,
         landlock_abi: Option<u8>,
     ) -> Result<Self, SandboxError> {
         let confined = Self {
             python: python.executable.clone(),
-            files: Files::new(python, shared, landlock_abi),
-            memory_limit,
+            files: Files::new(python, &program.shared, landlock_abi),
+            program,
+            parent: Mutex::default(),
         };
+        let refusal = |cause| SandboxError::Confinement { cause };
         let scratch =
             Scratch::new(None).map_err(|error| SandboxError::Start { cause: error.to_string() })?;
-        let trial = || {
-            watch::is_possible().map_err(|error| format!("/proc cannot be read ({error})"))?;
-            let mut command = confined
-                .command(&[&FLAGS[..], &[""]].concat(), scratch.path())
-                .map_err(|e| e.to_string())?;
-            output_of(&mut command)
-                .map_err(|cause| format!("a trial of {:?} failed ({cause})", confined.python))
-        };
-        trial().map_err(|cause| SandboxError::Confinement { cause })?;
+        watch::is_possible().map_err(|error| refusal(format!("/proc cannot be read ({error})")))?;
+        confined.try_a_worker(scratch.path()).map_err(|error| {
+            refusal(format!("a trial of {:?} failed ({error})", confined.python))
+        })?;
         Ok(confined)
+    }
+
+    /// One whose stdin is closed exits without a word, unless it cannot confine itself.
+    fn try_a_worker(&self, scratch: &Path) -> io::Result<()> {
+        let Started { mut python, pipes: Pipes { stdin, mut stdout, .. }, .. } =
+            self.start(scratch)?;
+        drop(stdin);
+        let mut frame = Vec::new();
+        let read = stdout.read_to_end(&mut frame);
+        python.kill()?;
+        match frame.get(5..) {
+            Some(text) => Err(io::Error::other(String::from_utf8_lossy(text))),
+            None => read.map(drop),
+        }
+    }
+
+    fn parent(&self) -> io::Result<Arc<Parent>> {
+        let fingerprint = self.files.fingerprint();
+        let mut kept = self.parent.lock().unwrap_or_else(PoisonError::into_inner);
+        // Landlock knows a file by its inode, so the parent's rules lack one that has been replaced.
+        if let Some((parent, then)) = &*kept
+            && *then == fingerprint
+            && parent.is_alive()
+        {
+            return Ok(parent.clone());
+        }
+        // If a library cannot be imported, the start-up code meets the same error and reports it.
+        let parent = Arc::new(self.start_parent(true).or_else(|_| self.start_parent(false))?);
+        *kept = parent.is_reusable.then(|| (parent.clone(), fingerprint));
+        Ok(parent)
+    }
+
+    fn start_parent(&self, imports_libraries: bool) -> io::Result<Parent> {
+        let limits = self.program.limits;
+        let mut settings = self.program.settings();
+        settings["imports_libraries"] = imports_libraries.into();
+        settings["folder_variables"] = json!(environment::IN_FOLDER);
+        settings["filter"] = json!(syscalls::worker_filter().map_err(io::Error::other)?);
+        let command = entry::command(
+            &self.python,
+            &self.program.arguments(),
+            &environment::variables(limits.memory),
+            self.files.ruleset(&std::env::temp_dir())?,
+        )?;
+        Parent::start(command, &preamble(&settings, &[PARENT]), limits.startup_time())
     }
 }
 
 impl Enclosure for Confined {
-    fn command(&self, arguments: &[&str], scratch: &Path) -> io::Result<Command> {
-        let variables = environment::variables(scratch, self.memory_limit).into_iter();
-        let words = arguments.iter().map(|word| word.as_bytes());
-        let key = [0, 1].map(|half| RandomState::new().hash_one(half));
-        let mut entry = Entry {
-            host: std::process::id(),
-            ruleset: self.files.ruleset(scratch)?,
-            filters: Filters::new(key).map_err(io::Error::other)?,
-            key,
-            arguments: Strings::new([self.python.as_os_str().as_bytes()].into_iter().chain(words))?,
-            environment: Strings::new(
-                variables.map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()),
-            )?,
-        };
-        let mut command = Command::new(&self.python);
-        command.current_dir(scratch);
-        // SAFETY: `enter` only makes system calls. It neither allocates nor takes a lock.
-        unsafe { command.pre_exec(move || entry.enter()) };
-        Ok(command)
-    }
-
-    fn watch(&self, pid: u32, scratch: &Path, limits: Limits) -> Option<Box<dyn Watch>> {
-        Some(Box::new(watch::Usage::new(pid, scratch, limits)))
-    }
-}
-
-/// All that the forked child needs, made beforehand because it may not allocate.
-struct Entry {
-    host: u32,
-    ruleset: OwnedFd,
-    filters: Filters,
-    /// The filter lets through only an `execve` that carries this in its spare arguments, and
-    /// that call wipes it from memory. A second one, from a thread, would shed the parent-death signal.
-    key: [u64; 2],
-    arguments: Strings,
-    environment: Strings,
-}
-
-impl Entry {
-    /// Confines this process and becomes Python. Returns only on failure.
-    fn enter(&mut self) -> io::Result<()> {
-        const CAPABILITIES_V3: u32 = 0x2008_0522;
-        const UNUSED: c_ulong = 0;
-        let (mut header, no_capabilities) = ([CAPABILITIES_V3, 0], [0u32; 6]);
-        // SAFETY: the pointers are to live values of the layout that each call expects, and the
-        // two lists end in a null pointer.
-        unsafe {
-            checked(libc::setsid())?;
-            libc::umask(0o077);
-            // Before Python 3.12, `None` hashes by its address, and a replay needs sets in the same
-            // order. A script can read addresses anyway. The second call keeps that setting for root,
-            // by giving it no powers at exec. Containers may refuse either.
-            libc::personality(libc::ADDR_NO_RANDOMIZE as c_ulong);
-            libc::prctl(libc::PR_SET_SECUREBITS, libc::SECBIT_NOROOT as c_ulong);
-            checked(libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC))?;
-            // With no new privileges, root does not get its capabilities back at exec.
-            checked(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1 as c_ulong, UNUSED, UNUSED, UNUSED))?;
-            checked(libc::syscall(
-                libc::SYS_capset,
-                header.as_mut_ptr(),
-                no_capabilities.as_ptr(),
-            ))?;
-            checked(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as c_ulong))?;
-            if libc::getppid().cast_unsigned() != self.host {
-                return Err(io::ErrorKind::BrokenPipe.into());
-            }
-            checked(libc::syscall(libc::SYS_landlock_restrict_self, self.ruleset.as_raw_fd(), 0))?;
-            self.filters.install(std::process::id())?;
-            let (arguments, environment) =
-                (self.arguments.addresses.as_ptr(), self.environment.addresses.as_ptr());
-            checked(libc::syscall(
-                libc::SYS_execve,
-                *arguments,
-                arguments,
-                environment,
-                self.key[0],
-                self.key[1],
-            ))
-        }
-    }
-}
-
-fn checked(result: impl Into<c_long>) -> io::Result<()> {
-    if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
-}
-
-/// A list of C strings as `execve` takes it.
-struct Strings {
-    addresses: Vec<usize>,
-    _owned: Vec<CString>,
-}
-
-impl Strings {
-    fn new(strings: impl Iterator<Item = impl Into<Vec<u8>>>) -> io::Result<Self> {
-        let owned = strings.map(CString::new).collect::<Result<Vec<_>, _>>()?;
-        let pointers = owned.iter().map(|string| string.as_ptr()).chain([ptr::null()]);
-        Ok(Self {
-            addresses: pointers.map(|pointer| pointer.expose_provenance()).collect(),
-            _owned: owned,
+    fn start(&self, scratch: &Path) -> io::Result<Started> {
+        let (ruleset, folder) = (self.files.ruleset(scratch)?, File::open(scratch)?);
+        let parent = self.parent()?;
+        let ((its_stdin, stdin), (stdout, its_stdout)) = (io::pipe()?, io::pipe()?);
+        let pid = parent.fork([
+            its_stdin.as_fd(),
+            its_stdout.as_fd(),
+            folder.as_fd(),
+            ruleset.as_fd(),
+        ])?;
+        let handle = Handle::open(pid).inspect_err(|_| _ = parent.reap(pid))?;
+        let (stdin, stdout) = (OwnedFd::from(stdin).into(), OwnedFd::from(stdout).into());
+        Ok(Started {
+            python: Box::new(Forked { pid, handle, parent }),
+            pipes: Pipes { stdin, stdout, preamble: Vec::new() },
+            watch: Some(Box::new(watch::Usage::new(pid, scratch, self.program.limits))),
         })
+    }
+}
+
+struct Forked {
+    pid: u32,
+    handle: Handle,
+    parent: Arc<Parent>,
+}
+
+impl Python for Forked {
+    fn has_exited(&mut self) -> bool {
+        self.handle.has_exited()
+    }
+
+    fn kill(&mut self) -> io::Result<ExitStatus> {
+        // The wait is here, as the parent serves one request at a time.
+        self.handle.kill();
+        Ok(self.parent.reap(self.pid))
+    }
+
+    fn early_stderr(&mut self) -> String {
+        String::new()
     }
 }

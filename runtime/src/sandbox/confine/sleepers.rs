@@ -2,31 +2,37 @@
 //!
 //! Waking a thread costs far more than reading a process's clock, so one thread reads them all.
 
+#![expect(unsafe_code, reason = "only libc reads the clock of another process")]
+
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use super::super::process::{Alarm, WATCH_INTERVAL};
+use super::super::enclosure::{Alarm, WATCH_INTERVAL};
 
 /// A process's exact processor time, which stands still only while none of its threads runs.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Reading {
-    pid: libc::pid_t,
+    clock: libc::clockid_t,
     time: (i64, i64),
 }
 
 impl Reading {
     pub fn of(pid: libc::pid_t) -> Option<Self> {
-        let (mut clock, mut time) = (0, libc::timespec::default());
-        // SAFETY: both pointers are to live values of the type that each call writes.
-        let is_known = unsafe {
-            libc::clock_getcpuclockid(pid, &mut clock) == 0
-                && libc::clock_gettime(clock, &mut time) == 0
-        };
-        is_known.then_some(Self { pid, time: (time.tv_sec, time.tv_nsec) })
+        let mut clock = 0;
+        // SAFETY: the pointer is to a live value of the type that the call writes.
+        let is_known = unsafe { libc::clock_getcpuclockid(pid, &mut clock) } == 0;
+        if is_known { Self::take(clock) } else { None }
+    }
+
+    fn take(clock: libc::clockid_t) -> Option<Self> {
+        let mut time = libc::timespec::default();
+        // SAFETY: the pointer is to a live value of the type that the call writes.
+        let is_known = unsafe { libc::clock_gettime(clock, &mut time) } == 0;
+        is_known.then_some(Self { clock, time: (time.tv_sec, time.tv_nsec) })
     }
 
     pub fn is_current(self) -> bool {
-        Self::of(self.pid) == Some(self)
+        Self::take(self.clock) == Some(self)
     }
 
     /// Rings once the process has run since this reading, or is gone. False if that cannot be arranged.

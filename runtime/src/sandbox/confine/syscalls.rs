@@ -1,14 +1,18 @@
 //! The system calls that a worker can make, as a seccomp allow-list. Any other fails with `EPERM`.
+//!
+//! The parent installs the list, with a few more calls. A worker inherits it, and adds a short filter
+//! that takes those away: the kernel compiles each filter, which for the list takes as long as a fork.
 
 use std::collections::BTreeMap;
-use std::io;
 
 use libc::*;
+use seccompiler::SeccompAction::Allow;
 use seccompiler::SeccompCmpArgLen::{Dword, Qword};
 use seccompiler::SeccompCmpOp::{self, Eq, Le, MaskedEq, Ne};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCondition, SeccompFilter, SeccompRule,
 };
+use serde::Serialize;
 
 /// Stands for the worker's process id, which is not known until after the fork.
 const OWN_PID: c_int = 0x7ead_beef;
@@ -57,9 +61,15 @@ const ABSENT: [c_long; 3] = [SYS_clone3, SYS_openat2, SYS_sched_getaffinity];
 /// An argument's position, a comparison, and the value to compare it with.
 type Test = (u8, SeccompCmpOp, c_int);
 
-/// Calls that are allowed if their arguments pass all the tests of any one entry.
-fn conditional() -> Vec<(c_long, Vec<Test>)> {
-    let bits = |position, mask: c_int, value| (position, MaskedEq(mask as u64), value);
+/// Each call matches if its arguments pass all the tests of any one of its entries.
+type Calls = Vec<(c_long, Vec<Test>)>;
+
+fn bits(position: u8, mask: c_int, value: c_int) -> Test {
+    (position, MaskedEq(mask as u64), value)
+}
+
+/// The calls that are allowed with some arguments.
+fn conditional() -> Calls {
     let thread = CLONE_THREAD | CLONE_VM | CLONE_SIGHAND | CLONE_FILES | CLONE_FS;
     let thread_extras =
         CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID | CLONE_DETACHED;
@@ -68,9 +78,9 @@ fn conditional() -> Vec<(c_long, Vec<Test>)> {
         // A datagram pair could send to any address.
         (SYS_socketpair, vec![(0, Eq, AF_UNIX), bits(1, 0xf, SOCK_STREAM)]),
         // SIGCONT would cancel the stop that freezes it between scripts.
-        (SYS_kill, vec![(0, Eq, OWN_PID), (1, Ne, SIGCONT)]),
-        (SYS_tgkill, vec![(0, Eq, OWN_PID), (2, Ne, SIGCONT)]),
-        (SYS_tkill, vec![(0, Eq, OWN_PID), (1, Ne, SIGCONT)]),
+        (SYS_kill, vec![(1, Ne, SIGCONT)]),
+        (SYS_tgkill, vec![(2, Ne, SIGCONT)]),
+        (SYS_tkill, vec![(1, Ne, SIGCONT)]),
         (SYS_prlimit64, vec![(0, Eq, 0)]),
         (SYS_prctl, vec![(0, Eq, PR_SET_NAME)]),
     ];
@@ -114,50 +124,78 @@ fn conditional() -> Vec<(c_long, Vec<Test>)> {
     calls
 }
 
+/// What it takes to fork a worker, and for that to confine itself.
+fn for_the_parent_only() -> Calls {
+    vec![
+        #[cfg(target_arch = "x86_64")]
+        (SYS_fork, vec![]),
+        (SYS_clone, vec![bits(0, !(CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID), SIGCHLD)]),
+        (SYS_recvmsg, vec![]),
+        (SYS_wait4, vec![]),
+        (SYS_setsid, vec![]),
+        (SYS_landlock_restrict_self, vec![]),
+        (SYS_prctl, vec![(0, Eq, PR_SET_PDEATHSIG)]),
+        (SYS_prctl, vec![(0, Eq, PR_SET_SECCOMP)]),
+    ]
+}
+
 /// A filter has one way to refuse, so there is one for `ENOSYS` and one for `EPERM`.
-pub(super) struct Filters([BpfProgram; 2]);
+pub(super) fn parent_filters(exec_key: [u64; 2]) -> Result<[BpfProgram; 2], BackendError> {
+    let mut allowed = rules([conditional(), for_the_parent_only()].concat())?;
+    let key = [3, 4]
+        .into_iter()
+        .zip(exec_key)
+        .map(|(position, half)| SeccompCondition::new(position, Qword, Eq, half));
+    allowed.insert(SYS_execve, vec![SeccompRule::new(key.collect::<Result<_, _>>()?)?]);
+    allowed.extend(ALLOWED.iter().chain(ALLOWED_HERE).chain(&ABSENT).map(|call| (*call, vec![])));
 
-impl Filters {
-    pub fn new(exec_key: [u64; 2]) -> Result<Self, BackendError> {
-        let condition = |(position, op, value): Test| {
-            SeccompCondition::new(position, Dword, op, value.cast_unsigned().into())
-        };
-        let mut allowed: BTreeMap<_, Vec<SeccompRule>> = BTreeMap::new();
-        for (call, tests) in conditional() {
+    let mut absent = rules(ABSENT.map(|call| (call, vec![])).into())?;
+    absent.extend(rules(vec![(SYS_sched_getaffinity, vec![(0, Ne, 0)])])?);
+    Ok([compile(absent, Allow, refuse(ENOSYS))?, compile(allowed, refuse(EPERM), Allow)?])
+}
+
+/// What a worker installs on top of the parent's filters.
+#[derive(Serialize)]
+pub(super) struct WorkerFilter {
+    instructions: Vec<(u16, u8, u8, u32)>,
+    /// The worker puts its own id in the place of this operand.
+    own_pid: c_int,
+}
+
+pub(super) fn worker_filter() -> Result<WorkerFilter, BackendError> {
+    let mut refused = for_the_parent_only();
+    refused.extend([SYS_kill, SYS_tgkill, SYS_tkill].map(|call| (call, vec![(0, Ne, OWN_PID)])));
+    let program = compile(rules(refused)?, Allow, refuse(EPERM))?;
+    let instructions = program.iter().map(|step| (step.code, step.jt, step.jf, step.k)).collect();
+    Ok(WorkerFilter { instructions, own_pid: OWN_PID })
+}
+
+type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
+
+fn rules(calls: Calls) -> Result<Rules, BackendError> {
+    let condition = |(position, op, value): Test| {
+        SeccompCondition::new(position, Dword, op, value.cast_unsigned().into())
+    };
+    let mut rules = Rules::new();
+    for (call, tests) in calls {
+        // A call with no rule always matches.
+        let alternatives = rules.entry(call).or_default();
+        if !tests.is_empty() {
             let conditions = tests.into_iter().map(condition).collect::<Result<_, _>>()?;
-            allowed.entry(call).or_default().push(SeccompRule::new(conditions)?);
+            alternatives.push(SeccompRule::new(conditions)?);
         }
-        let key = [3, 4]
-            .into_iter()
-            .zip(exec_key)
-            .map(|(position, half)| SeccompCondition::new(position, Qword, Eq, half));
-        allowed.insert(SYS_execve, vec![SeccompRule::new(key.collect::<Result<_, _>>()?)?]);
-        allowed.extend(
-            ALLOWED.iter().chain(ALLOWED_HERE).chain(&ABSENT).map(|call| (*call, Vec::new())),
-        );
-
-        let mut absent = BTreeMap::from(ABSENT.map(|call| (call, Vec::new())));
-        let of_others = SeccompRule::new(vec![condition((0, Ne, 0))?])?;
-        absent.insert(SYS_sched_getaffinity, vec![of_others]);
-
-        let arch = std::env::consts::ARCH.try_into()?;
-        let refuse = |errno: c_int| SeccompAction::Errno(errno.cast_unsigned());
-        Ok(Self([
-            SeccompFilter::new(absent, SeccompAction::Allow, refuse(ENOSYS), arch)?.try_into()?,
-            SeccompFilter::new(allowed, refuse(EPERM), SeccompAction::Allow, arch)?.try_into()?,
-        ]))
     }
+    Ok(rules)
+}
 
-    /// Applies the filters to this process, for good. Does not allocate.
-    pub fn install(&mut self, pid: u32) -> io::Result<()> {
-        for program in &mut self.0 {
-            for instruction in
-                program.iter_mut().filter(|instruction| instruction.k == OWN_PID.cast_unsigned())
-            {
-                instruction.k = pid;
-            }
-            seccompiler::apply_filter(program).map_err(|_| io::Error::last_os_error())?;
-        }
-        Ok(())
-    }
+fn compile(
+    rules: Rules,
+    otherwise: SeccompAction,
+    on_match: SeccompAction,
+) -> Result<BpfProgram, BackendError> {
+    SeccompFilter::new(rules, otherwise, on_match, std::env::consts::ARCH.try_into()?)?.try_into()
+}
+
+fn refuse(errno: c_int) -> SeccompAction {
+    SeccompAction::Errno(errno.cast_unsigned())
 }

@@ -7,8 +7,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::super::enclosure::{Alarm, Watch};
 use super::super::limits::{Breach, Limits, Size};
-use super::super::process::{Alarm, Watch};
 use super::sleepers::Reading;
 
 const MAX_THREADS: u64 = 256;
@@ -50,9 +52,11 @@ impl Usage {
         }
     }
 
-    fn signal(&self, signal: libc::c_int) {
-        // SAFETY: takes no pointers. A watch is only consulted while the process is not yet reaped.
-        unsafe { libc::kill(self.pid, signal) };
+    /// A watch is only consulted while the process is not yet reaped, so the id is still its own.
+    fn signal(&self, signal: Signal) {
+        if let Some(pid) = Pid::from_raw(self.pid) {
+            _ = kill_process(pid, signal);
+        }
     }
 
     /// The bytes that the process holds on disk, counted until they pass the limit.
@@ -145,12 +149,12 @@ impl Watch for Usage {
 
     fn freeze(&mut self) {
         self.frozen = true;
-        self.signal(libc::SIGSTOP);
+        self.signal(Signal::STOP);
     }
 
     fn thaw(&mut self) {
         (self.frozen, self.allowance, self.used_before) = (false, self.limits.time, self.used);
-        self.signal(libc::SIGCONT);
+        self.signal(Signal::CONT);
     }
 }
 

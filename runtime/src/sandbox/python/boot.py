@@ -4,11 +4,11 @@ import json
 import sys
 import types
 
-settings = json.loads(sys.stdin.buffer.readline())
-for name, source in settings["modules"]:
+sources, settings = json.loads(sys.stdin.buffer.readline())
+for name, source in sources:
     sys.modules[name] = types.ModuleType(name)
     exec(source, vars(sys.modules[name]))  # noqa: S102 - the host's own source.
 
 # Scripts may write modules of the same names.
-modules = {name: sys.modules.pop(name) for name, _ in settings["modules"]}
-modules["worker"].main(settings)
+modules = [sys.modules.pop(name) for name, _ in sources]
+modules[-1].main(settings)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import asyncio
 import itertools
 import json
@@ -121,7 +120,7 @@ class Calls:
             return self.tape.is_next("d")
         return (
             not (self.waiting or loop._ready or loop._scheduled or loop.worker_gate.posted)
-            and _thread._count() == 1  # The one that Pipes started.
+            and self.pipes.has_no_other_threads()
             and not loop.worker_gate.has_files()
         )
 

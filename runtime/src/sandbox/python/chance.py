@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 import operator
 import os
 import random
 import sys
+from os import urandom
 from typing import Any
 
 
@@ -14,11 +16,14 @@ class Chance:
     def __init__(self) -> None:
         self.seed = ""
         self.draws = itertools.count()
+        self.generators: list[random.Random] = []
 
     def begin(self, seed: str) -> None:
         self.seed, self.draws = seed, itertools.count()
 
     def urandom(self, size: int, flags: int = 0) -> bytes:
+        if not self.seed:  # No script has begun.
+            return urandom(size)
         import hashlib  # It is slow to load, and few scripts need it.
 
         if operator.index(size) < 0:
@@ -35,7 +40,19 @@ class Chance:
         vars(os).update(urandom=self.urandom, getrandom=self.urandom)
         setattr(random.Random, "seed", seed)  # noqa: B010 - mypy refuses the assignment.
         vars(sys)["modules"]["_uuid"] = None  # `uuid1` then goes by our clock.
+        vars(random).update(_urandom=self.urandom, seed=vars(random)["_inst"].seed)
+
+    def note_generators(self) -> None:
+        """Every fork would otherwise draw the same numbers from those that imports have made."""
         shared = vars(random)["_inst"]
-        vars(random).update(_urandom=self.urandom, seed=shared.seed)
-        # What it gives away of this seed must say nothing of the other draws.
-        shared.seed(f"random {self.seed}")
+        found = (thing for thing in gc.get_objects() if issubclass(type(thing), random.Random))
+        self.generators = [generator for generator in found if generator is not shared]
+
+    def renew_generators(self, replays: bool) -> None:
+        if replays:
+            # What it gives away of this seed must say nothing of the other draws.
+            random.seed(f"random {self.seed}")
+        for generator in self.generators:
+            generator.seed()
+        if "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import datetime
 import gc
 import logging
@@ -114,7 +113,7 @@ class Clock:
             sleep(3600)  # Until the signal comes that ended it.
         elif tape.ahead:
             # Other threads may count on getting their work done meanwhile.
-            sleep(min(seconds, 0) if _thread._count() == 1 else seconds)
+            sleep(min(seconds, 0) if tape.pipes.has_no_other_threads() else seconds)
         else:
             try:
                 sleep(seconds)
@@ -149,10 +148,12 @@ class Clock:
         }
         for name, function in replacements.items():
             setattr(time, name, Replacement(name, function))
-        # It read the real clock when it was imported, in seconds or, since 3.13, in nanoseconds.
+        self.install_in_datetime()
+
+    def restart_logging(self) -> None:
+        """It read the real clock when it was imported, in seconds or, since 3.13, in nanoseconds."""
         in_seconds = isinstance(vars(logging)["_startTime"], float)
         vars(logging)["_startTime"] = self.time() if in_seconds else self.time_ns()
-        self.install_in_datetime()
 
     def install_in_datetime(self) -> None:
         def now(cls: Any, tz: Any = None) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import asyncio
 import gc
 import math
@@ -139,7 +138,7 @@ class Gate:
                     return handle
             if key > 0 or is_last_chance:
                 self.tape.diverge(OTHER_COURSE)
-            is_last_chance = _thread._count() == 1
+            is_last_chance = self.tape.pipes.has_no_other_threads()
             if is_last_chance:
                 gc.collect()  # The finalizer of an async generator posts too.
             sleep(0.0005)

@@ -22,15 +22,24 @@ class Pipes:
     """The two pipes to the host, moved out of the way of standard input and output."""
 
     def __init__(self) -> None:
-        # Reading the settings may have taken the start of the first script into the buffer.
-        stdin: Any = sys.stdin.buffer
-        self.early: bytes = stdin.read1()
-        self.incoming, self.outgoing = os.dup(0), os.dup(1)
+        self.incoming = self.outgoing = -1
+        self.early = b""
         self.received = bytearray()
         self.writing = threading.RLock()
+        self.read: Callable[[], bytes] = lambda: os.read(self.incoming, CHUNK)
+        self.own_threads = 0
+
+    def open(self) -> None:
+        self.incoming, self.outgoing = os.dup(0), os.dup(1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        self.read: Callable[[], bytes] = lambda: os.read(self.incoming, CHUNK)
+
+    def open_after_preamble(self) -> None:
+        """For a worker that was started by a command, which the kernel does not end with the host."""
+        # Reading the settings may have taken the start of the first script into the buffer.
+        stdin: Any = sys.stdin.buffer
+        self.early = stdin.read1()
+        self.open()
         work = self.relay() if os.name == "nt" else self.watch
         started = threading.Event()
 
@@ -38,9 +47,13 @@ class Pipes:
             started.set()
             work()
 
-        # Calls count the threads, so this one has to be there from the first script.
         _thread.start_new_thread(run, ())
         started.wait()
+        self.own_threads = 1
+
+    def has_no_other_threads(self) -> bool:
+        """Whether the scripts have none running beside the main one."""
+        return _thread._count() == self.own_threads
 
     def watch(self) -> None:
         """Ends even a busy script once the host is gone."""

@@ -34,7 +34,8 @@ class Tape:
     def __init__(self, pipes: Pipes, is_on: bool) -> None:
         self.pipes, self.is_on = pipes, is_on
         # Only this thread is recorded, as the others run when the system pleases.
-        self.thread = self.main = get_ident() if is_on else None
+        self.thread: int | None = None
+        self.main: int | None = None
         self.readings = 0
         self.checksum = 0
         self.unsent: list[str] = []
@@ -53,6 +54,8 @@ class Tape:
         return get_ident() == self.thread
 
     def begin(self, recorded: str) -> None:
+        if self.is_on:
+            self.thread = self.main = get_ident()
         self.readings = self.checksum = 0
         self.exception = ""
         self.unsent.clear()

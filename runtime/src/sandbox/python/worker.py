@@ -95,24 +95,42 @@ class Interpreter:
     """Runs one script after another in the same module."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
+        """Does what is the same for every worker, so a parent does it once for its forks."""
+        set_limits(settings["rlimits"])
         self.settings = settings
         self.pipes = Pipes()
         self.tape = Tape(self.pipes, settings["replays"])
         self.clock, self.chance = Clock(self.tape), Chance()
         self.calls = Calls(self.pipes, self.tape, self.clock, settings)
-        self.folder = Folder(self.pipes)
-        if settings["has_own_folder"]:  # The hosted sandbox has these.
-            os.environ.update(INPUT_DIR=self.folder.path, OUTPUT_DIR=self.folder.path)
+        self.tools: dict[str, object] = {}
+        vars(builtins)["ToolError"] = ToolError
         if settings["images"]:
             vars(builtins)["show_image"] = self.calls.pictures.show_image
-        self.tools: dict[str, object] = {}
-        self.streams = Stream(self.pipes, b"O", 1, self.tape), Stream(self.pipes, b"E", 2)
+        allow_nested_run()
         give_loops_gates(self.tape, self.clock, self.calls)
-        self.loop = asyncio.new_event_loop()
+        if self.tape.is_on:
+            self.clock.install()
+            self.chance.install()
+            number_tasks(self.tape)
         self.own_module = sys.modules["__main__"]
         self.module = sys.modules["__main__"] = types.ModuleType("__main__")
 
     def serve(self) -> None:
+        """The pipes must be open."""
+        self.folder = Folder(self.pipes)
+        if self.settings["has_own_folder"]:  # The hosted sandbox has these.
+            os.environ.update(INPUT_DIR=self.folder.path, OUTPUT_DIR=self.folder.path)
+        # The emulator goes without the local sandbox's comforts, which the hosted one may not have.
+        if self.settings["local"]:
+            sys.path.append(self.folder.path)
+        self.streams = Stream(self.pipes, b"O", 1, self.tape), Stream(self.pipes, b"E", 2)
+        self.loop = asyncio.new_event_loop()
+        try:
+            self.run_scripts()
+        except MemoryError:
+            self.pipes.give_up()
+
+    def run_scripts(self) -> None:
         ending = b""
         for number in itertools.count(1):
             code, tools, seed, recorded, file_room = self.calls.next_script(ending, self.folder)
@@ -143,11 +161,10 @@ class Interpreter:
         """This goes on the tape of the first script."""
         if self.tape.is_on:
             check_interpreter(self.tape, self.settings["startup"])
-            self.clock.install()
-            self.chance.install()
-            number_tasks(self.tape)
+            self.clock.restart_logging()
             own_folder = self.folder.path if self.settings["has_own_folder"] else None
             SharedFiles(self.tape, self.settings["shared"], own_folder)
+        self.chance.renew_generators(self.tape.is_on)
         status = self.run(self.settings["startup"], STARTUP)
         self.pipes.write(done(status))
         if status:
@@ -230,24 +247,20 @@ def is_awaited(thread: threading.Thread) -> bool:
     return not (thread.daemon or pooled or thread is threading.current_thread())
 
 
-def main(settings: dict[str, Any]) -> None:
+def set_limits(limits: dict[str, int]) -> None:
     if sys.platform == "linux":
         import resource
 
-        for name, wanted in settings["rlimits"].items():
+        for name, wanted in limits.items():
             limit = getattr(resource, name)
             ceiling = resource.getrlimit(limit)[1]
             value = min(wanted, sys.maxsize if ceiling < 0 else ceiling)
             resource.setrlimit(limit, (value, value))
+
+
+def main(settings: dict[str, Any]) -> None:
     if sys.platform == "win32":
         asyncio.set_event_loop_policy(asyncio.WindowsSelectorEventLoopPolicy())
-    vars(builtins)["ToolError"] = ToolError
-    allow_nested_run()
-    # The emulator goes without the local sandbox's comforts, which the hosted one may not have.
-    if settings["local"]:
-        sys.path.append(os.getcwd())
     interpreter = Interpreter(settings)
-    try:
-        interpreter.serve()
-    except MemoryError:
-        interpreter.pipes.give_up()
+    interpreter.pipes.open_after_preamble()
+    interpreter.serve()
