@@ -14,6 +14,7 @@ from statistics import median
 from typing import IO, Any, Literal
 
 from . import clients
+from .processes import Usage, usage
 
 Protocol = Literal["messages", "responses", "chat"]
 
@@ -39,6 +40,9 @@ class Chat:
     threads: bool = False
     local: bool = False  # The script really runs, in the local sandbox, and makes `pauses` calls.
     checkpoints: bool = False
+    startup: str = ""  # Of the local sandbox.
+    in_turn: bool = False  # Each run starts when the last has ended.
+    kept: int = 0  # Conversations stay after their runs, and up to so many keep their worker.
     protocol: Protocol = "messages"  # Only Messages has `threads` and `local`.
 
 
@@ -70,6 +74,9 @@ class Sample:
     peak_bytes: float
     history_bytes: int = 0
     capped: bool = False  # Stopped at the time cap, so the figures are lower bounds.
+    # Of a job that keeps its conversations: once its runs have ended, and a second later.
+    at_end: Usage = field(default_factory=Usage)
+    later: Usage = field(default_factory=Usage)
 
 
 @dataclass
@@ -105,13 +112,15 @@ class Sampler:
 
 
 def _run(client: str, job: Job, cap: float) -> Sample:
-    if isinstance(job, Chat):
+    if isinstance(job, Chat) and client not in clients.INTERPRETERS:
         return _run_chat(client, job, cap)
     sample, proof = _time(client, {"kind": type(job).__name__.lower(), **asdict(job)}, cap)
     if sample.capped:
         return sample
     if isinstance(job, Solo) and proof != (due := job.units or job.size):
         raise Failed(f"did {proof} of {due}")
+    if isinstance(job, Chat) and proof != job.runs:
+        raise Failed(f"ran {proof} of {job.runs} scripts")
     if isinstance(job, Dispatch) and proof != job.expected:
         raise Failed(f"returned {proof}")
     return sample
@@ -145,7 +154,13 @@ def _time(client: str, job: dict[str, Any], cap: float) -> tuple[Sample, Any]:
             return Sample(cap, program.peak_bytes, capped=True), None
         program.read_peak()
         report = json.loads(line)
-        return Sample(report["seconds"], program.peak_bytes), report["proof"]
+        sample = Sample(report["seconds"], program.peak_bytes)
+        if job.get("kept"):
+            time.sleep(0.2)  # The last workers are still on their way out.
+            at_end = usage(program.process.pid)
+            time.sleep(1)
+            sample = replace(sample, at_end=at_end, later=usage(program.process.pid))
+        return sample, report["proof"]
 
 
 @dataclass

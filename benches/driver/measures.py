@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from . import builds, inputs
+from . import builds, inputs, workers
 from .clients import FLOOR, OURS
 from .inputs import KIB, MIB, compact, rows
 from .jobs import Chat, Dispatch, Job, Protocol, Sampler, Solo
@@ -23,6 +23,7 @@ class Catalogue:
         yield from self.messages()
         yield from self.openai("responses")
         yield from self.openai("chat")
+        yield from workers.measures(self.sampler, self.size)
         yield from self.dispatch()
         yield from self.builds()
         yield from self.growth()

@@ -64,7 +64,7 @@ class Report:
 
 
 def describe_setup(names: list[str]) -> None:
-    versions = [clients.version(name) for name in names if name != FLOOR]
+    versions = list(dict.fromkeys(clients.version(name) for name in names if name != FLOOR))
     tools = [clients.output("rustc", "--version"), f"Python {platform.python_version()}"]
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cpu = f"{len(os.sched_getaffinity(0))} cores of {models[0] if models else platform.machine()}"

@@ -44,9 +44,10 @@ class Comparison:
         if ours.capped:
             return "", "missed"
         rivals = [figure for name, figure in figures.items() if name in self.rivals]
-        allowed = 0 < ours.value <= ours.allowance
+        allowed = ours.allowance > 0 and ours.value <= ours.allowance
         if not rivals:
-            return "", "met" if allowed else ""
+            is_missed = not self.rivals
+            return "", "met" if allowed else "missed" if is_missed else ""
         best = min(rivals, key=lambda figure: figure.value)
         if min(ours.value, best.value) <= 0:
             return "", "unclear"

@@ -58,6 +58,9 @@ pub struct Chat {
     pub threads: bool,
     pub local: bool,
     pub checkpoints: bool,
+    pub startup: String,
+    pub in_turn: bool,
+    pub kept: usize,
 }
 
 /// Repeated calls of `tool` with the JSON text `arguments`.

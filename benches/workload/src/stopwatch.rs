@@ -15,15 +15,21 @@ pub fn runtime() -> Result<Runtime, Error> {
     Ok(Runtime::new()?)
 }
 
-/// Warms up, then starts all runs at once. `run` takes a prompt and gives the bytes of text it received.
+/// Warms up, then starts the runs. `run` takes a prompt and gives the bytes of text it received.
 pub async fn time_runs<F>(chat: &Chat, run: impl Fn(String) -> F) -> Result<(), Error>
 where
     F: Future<Output = Result<usize, Error>> + Send + 'static,
 {
     tokio::spawn(run(prompt(WARM_UP))).await??;
     let start = start();
-    let mut runs: JoinSet<_> = (1..=chat.runs).map(prompt).map(run).collect();
-    let mut text_bytes = 0;
+    let (mut runs, mut text_bytes) = (JoinSet::new(), 0);
+    for number in 1..=chat.runs {
+        if chat.in_turn {
+            text_bytes += tokio::spawn(run(prompt(number))).await??;
+        } else {
+            runs.spawn(run(prompt(number)));
+        }
+    }
     while let Some(finished) = runs.join_next().await {
         text_bytes += finished??;
     }

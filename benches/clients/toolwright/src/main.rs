@@ -39,7 +39,8 @@ fn main() -> Result<(), Error> {
 async fn converse(chat: &'static Chat) -> Result<(), Error> {
     let (client, sandbox) = match chat.protocol {
         Protocol::Messages if chat.local => {
-            (Client::builder(), Sandbox::local().call_limit(chat.pauses).into())
+            let sandbox = Sandbox::local().startup(&chat.startup).idle_limit(chat.kept.max(128));
+            (Client::builder(), sandbox.call_limit(chat.pauses).into())
         }
         Protocol::Messages => (Client::builder(), Sandbox::hosted()),
         Protocol::Responses => (Client::openai(), Sandbox::none()),
@@ -58,6 +59,10 @@ async fn converse(chat: &'static Chat) -> Result<(), Error> {
     workload::time_runs(chat, |prompt| {
         let agent = agent.clone();
         async move {
+            if chat.kept > 0 {
+                let conversation = Box::leak(Box::default());
+                return text_bytes(agent.ask(conversation, prompt)).await;
+            }
             if !chat.checkpoints {
                 return text_bytes(agent.run(prompt)).await;
             }
