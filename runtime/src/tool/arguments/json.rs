@@ -13,7 +13,7 @@ use super::number::{Exact, check_fits_value};
 use super::scan::skip_whitespace;
 
 /// As in serde_json. It protects the stack.
-const MAX_DEPTH: usize = 127;
+pub(super) const MAX_DEPTH: usize = 127;
 
 #[derive(Clone)]
 pub(super) enum Json {

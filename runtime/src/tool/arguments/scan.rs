@@ -2,15 +2,15 @@
 //!
 //! It says yes only when the text needs no repair. It also says no to the few things that take a tree to check, such
 //! as a choice between objects, and leaves them to `conform` and `audit`.
+//!
+//! A type reads the same text, and that finds any error of syntax. So this pass only looks for where each value ends,
+//! which is several times as quick as parsing it again.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::fmt;
-
-use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::fields::Field;
+use super::json::MAX_DEPTH;
 use super::limit::Item;
 use super::number::overfills_fixed_decimal;
 use super::shape::{ANY, Choice, Holder, Node, NodeId, Shape, Type};
@@ -20,14 +20,14 @@ use super::spelling::plainest;
 const MAX_HOPS: u8 = 4;
 
 impl Shape {
+    /// The answer means nothing unless the text begins with valid JSON.
     pub(super) fn admits(&self, node: NodeId, text: &str) -> bool {
         // An unsigned integer has a minimum, which makes this the commonest check by far.
         if let Ok(number) = text.parse::<u64>() {
             return self.admits_scalar(node, Item::Integer(number.into()), MAX_HOPS);
         }
-        let mut deserializer = serde_json::Deserializer::from_str(text);
-        Scan { shape: self, node }.deserialize(&mut deserializer).is_ok()
-            && deserializer.end().is_ok()
+        let mut scan = Scan { shape: self, text, position: 0 };
+        scan.value(node, 0).is_some() && scan.peek().is_none()
     }
 
     fn admits_scalar(&self, id: NodeId, item: Item, hops: u8) -> bool {
@@ -88,98 +88,67 @@ pub(super) fn skip_whitespace(text: &str) -> &str {
     &text[text.bytes().take_while(|byte| matches!(byte, b' ' | b'\n' | b'\r' | b'\t')).count()..]
 }
 
-/// Checks one value, and says whether it was null.
-#[derive(Clone, Copy)]
+/// Each method gives `None` at the first thing that is not plainly right.
 struct Scan<'a> {
     shape: &'a Shape,
-    node: NodeId,
+    text: &'a str,
+    position: usize,
 }
 
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-fn give_up<E: de::Error>() -> E {
-    E::custom("")
+fn require(condition: bool) -> Option<()> {
+    condition.then_some(())
 }
 
-fn require<E: de::Error>(condition: bool) -> Result<(), E> {
-    if condition { Ok(()) } else { Err(give_up()) }
-}
-
-impl Scan<'_> {
-    fn scalar<E: de::Error>(self, item: Item) -> Result<bool, E> {
-        require(self.shape.admits_scalar(self.node, item, MAX_HOPS))
-            .map(|()| matches!(item, Item::Null))
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Scan<'_> {
-    type Value = bool;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<bool, D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Scan<'_> {
-    type Value = bool;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("JSON")
+impl<'a> Scan<'a> {
+    #[inline(always)]
+    fn value(&mut self, node: NodeId, depth: usize) -> Option<()> {
+        let item = match self.peek()? {
+            b'[' | b'{' if depth == MAX_DEPTH => return None,
+            b'[' => return self.list(node, depth + 1),
+            b'{' => return self.object(node, depth + 1),
+            b'"' if self.shape[node].takes_any_string() => return self.quoted().map(drop),
+            b'"' => {
+                let text = self.string()?;
+                return require(self.shape.admits_scalar(node, Item::String(&text), MAX_HOPS));
+            }
+            _ => self.word()?,
+        };
+        require(self.shape.admits_scalar(node, item, MAX_HOPS))
     }
 
-    fn visit_unit<E: de::Error>(self) -> Result<bool, E> {
-        self.scalar(Item::Null)
-    }
-
-    fn visit_bool<E: de::Error>(self, flag: bool) -> Result<bool, E> {
-        self.scalar(Item::Boolean(flag))
-    }
-
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<bool, E> {
-        self.scalar(Item::Integer(number.into()))
-    }
-
-    fn visit_i64<E: de::Error>(self, number: i64) -> Result<bool, E> {
-        self.scalar(Item::Integer(number.into()))
-    }
-
-    fn visit_f64<E: de::Error>(self, number: f64) -> Result<bool, E> {
-        self.scalar(Item::Double(number))
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<bool, E> {
-        self.scalar(Item::String(text))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<bool, A::Error> {
-        let list = self.shape.container(self.node, Type::Array, MAX_HOPS).ok_or_else(give_up)?;
-        let at = |index| Scan { node: list.node_at(index).unwrap_or(ANY), ..self };
+    fn list(&mut self, node: NodeId, depth: usize) -> Option<()> {
+        let list = self.shape.container(node, Type::Array, MAX_HOPS)?;
         let mut length = 0;
-        while items.next_element_seed(at(length))?.is_some() {
+        while self.has_another_part(b']')? {
+            self.value(list.node_at(length).unwrap_or(ANY), depth)?;
             length += 1;
         }
         let item = Item::Array(length);
-        require(list.takes(item) && list.is_within_limits(item)).map(|()| false)
+        require(list.takes(item) && list.is_within_limits(item))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<bool, A::Error> {
-        let object = self.shape.container(self.node, Type::Object, MAX_HOPS).ok_or_else(give_up)?;
+    fn object(&mut self, node: NodeId, depth: usize) -> Option<()> {
+        let shape = self.shape;
+        let object = shape.container(node, Type::Object, MAX_HOPS)?;
         require(object.properties.len() <= 128 && !object.is_bare_object())?;
         let (mut named, mut required, mut others) = (0_u128, 0, None);
-        while let Some(Key(key)) = entries.next_key()? {
-            let admits_key = |names| self.shape.admits_scalar(names, Item::String(&key), MAX_HOPS);
+        while self.has_another_part(b'}')? {
+            let key = self.string()?;
+            require(self.next()? == b':')?;
+            let admits_key = |names| shape.admits_scalar(names, Item::String(&key), MAX_HOPS);
             require(object.property_names.is_none_or(admits_key))?;
             let property = object.properties.get(&*key);
             let node = match property {
                 Some(property) if object.pattern_properties.is_empty() => property.node,
                 _ => {
-                    let mut nodes = self.shape.nodes_for(object, &key).ok_or_else(give_up)?;
+                    let mut nodes = shape.nodes_for(object, &key)?;
                     let node = nodes.next().unwrap_or(ANY);
-                    require(nodes.next().is_none()).map(|()| node)?
+                    require(nodes.next().is_none())?;
+                    node
                 }
             };
-            let is_null = entries.next_value_seed(Scan { node, ..self })?;
+            let is_null = self.peek()? == b'n';
+            self.value(node, depth)?;
             let Some(property) = property else {
                 let key = plainest(&key).map_or(key, Cow::Owned);
                 require(others.get_or_insert_with(HashSet::new).insert(key))?;
@@ -201,7 +170,75 @@ impl<'de> Visitor<'de> for Scan<'_> {
             required == object.required.len()
                 && object.takes(item)
                 && object.is_within_limits(item),
-        )?;
-        Ok(false)
+        )
+    }
+
+    /// Passes over an opening bracket or a comma, and over `closing` if the end has come.
+    fn has_another_part(&mut self, closing: u8) -> Option<bool> {
+        if self.next()? == closing {
+            return Some(false);
+        }
+        let is_empty = self.peek()? == closing;
+        self.position += usize::from(is_empty);
+        Some(!is_empty)
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Option<Cow<'a, str>> {
+        match self.quoted()? {
+            (quoted, true) => serde_json::from_str(quoted).ok().map(Cow::Owned),
+            (quoted, false) => quoted.get(1..quoted.len() - 1).map(Cow::Borrowed),
+        }
+    }
+
+    /// A string with its quotes, and whether it has escapes.
+    fn quoted(&mut self) -> Option<(&'a str, bool)> {
+        let (start, bytes) = (self.position, self.text.as_bytes());
+        let (mut end, mut has_escapes) = (start + 1, false);
+        loop {
+            match bytes.get(end)? {
+                b'"' => break,
+                b'\\' => (end, has_escapes) = (end + 2, true),
+                _ => end += 1,
+            }
+        }
+        self.position = end + 1;
+        Some((self.text.get(start..self.position)?, has_escapes))
+    }
+
+    /// Any value that is no string, list or object, as serde_json hands it to a type.
+    fn word(&mut self) -> Option<Item<'a>> {
+        let rest = self.text.get(self.position..)?;
+        let length = rest.bytes().position(|byte| matches!(byte, b',' | b']' | b'}' | ..=b' '));
+        let word = &rest[..length.unwrap_or(rest.len())];
+        self.position += word.len();
+        Some(match word {
+            "null" => Item::Null,
+            "true" => Item::Boolean(true),
+            "false" => Item::Boolean(false),
+            _ => match word.parse::<u64>() {
+                Ok(number) => Item::Integer(number.into()),
+                Err(_) => match word.parse::<i64>() {
+                    Ok(number @ ..0) => Item::Integer(number.into()),
+                    _ => Item::Double(word.parse().ok().filter(|number| f64::is_finite(*number))?),
+                },
+            },
+        })
+    }
+
+    fn next(&mut self) -> Option<u8> {
+        let byte = self.peek()?;
+        self.position += 1;
+        Some(byte)
+    }
+
+    /// The next byte that is not whitespace.
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            match *self.text.as_bytes().get(self.position)? {
+                b' ' | b'\n' | b'\r' | b'\t' => self.position += 1,
+                byte => return Some(byte),
+            }
+        }
     }
 }

@@ -182,6 +182,16 @@ impl Node {
             && self.choices.is_empty()
     }
 
+    /// Whether a string needs no look at its text.
+    pub(super) fn takes_any_string(&self) -> bool {
+        self.values.is_none()
+            && self.limits.is_empty()
+            && self.choices.is_empty()
+            && self.logic.is_none()
+            && self.holder != Holder::Decimal
+            && self.allows_type(Type::String)
+    }
+
     pub(super) fn allows_type(&self, kind: Type) -> bool {
         let fits =
             |&allowed: &Type| allowed == kind || (allowed, kind) == (Type::Number, Type::Integer);
