@@ -8,20 +8,25 @@ use serde_json::Value;
 
 use crate::protocol::json::text as decode;
 
-const WHITESPACE: &[u8] = b" \t\r\n";
-const PUNCTUATION: &[u8] = b"{}[]:,";
+fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
+}
+
+fn is_mark(byte: u8) -> bool {
+    matches!(byte, b'{' | b'}' | b'[' | b']' | b':' | b',')
+}
 
 /// Each string, mark and bare word, with its position. Any text has tokens.
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let ends_word = |byte| WHITESPACE.contains(byte) || PUNCTUATION.contains(byte) || *byte == b'"';
+    let ends_word = |&byte: &u8| is_space(byte) || is_mark(byte) || byte == b'"';
     let mut end = 0;
     std::iter::from_fn(move || {
         let bytes = text.as_bytes();
-        let start = end + bytes[end..].iter().position(|byte| !WHITESPACE.contains(byte))?;
+        let start = end + bytes[end..].iter().position(|&byte| !is_space(byte))?;
         let rest = &bytes[start..];
         let length = match rest[0] {
             b'"' => string_length(rest),
-            mark if PUNCTUATION.contains(&mark) => 1,
+            mark if is_mark(mark) => 1,
             _ => rest.iter().position(ends_word).unwrap_or(rest.len()),
         };
         end = start + length;
@@ -91,6 +96,10 @@ fn member(object: &str, key: &str) -> Option<Range<usize>> {
 }
 
 fn span(text: &str, path: &[&str]) -> Option<Range<usize>> {
+    // Most messages lack the key, and a search is far quicker than reading their tokens.
+    if !text.contains(path.last()?) && !text.contains("\\u") {
+        return None;
+    }
     let mut span = 0..text.len();
     for key in path {
         let inner = member(&text[span.clone()], key)?;

@@ -67,7 +67,22 @@ fn parse(text: &str) -> Option<ServerJsonRpcMessage> {
             blocks.iter_mut().for_each(mend_block);
         }
     }
-    serde_json::from_value(message.into()).ok()
+    usual_answer(&message).or_else(|| serde_json::from_value(message.into()).ok())
+}
+
+/// A list of tools or a call's result. rmcp would copy it for each kind of message that it tries.
+fn usual_answer(message: &Map<String, Value>) -> Option<ServerJsonRpcMessage> {
+    let (id, result) = (RequestId::deserialize(message.get("id")?).ok()?, message.get("result")?);
+    if message.contains_key("method") || result.get("resultType").is_some_and(|it| it != "complete")
+    {
+        return None;
+    }
+    let result = match (result["tools"].is_array(), result["content"].is_array()) {
+        (true, false) => ServerResult::ListToolsResult(Deserialize::deserialize(result).ok()?),
+        (false, true) => ServerResult::CallToolResult(Deserialize::deserialize(result).ok()?),
+        _ => return None,
+    };
+    Some(ServerJsonRpcMessage::response(result, id))
 }
 
 /// Keeps the parts that we use, where they have the right type, and says whether a tool is left.
