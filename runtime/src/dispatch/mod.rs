@@ -13,7 +13,7 @@ mod toolbox;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
@@ -208,11 +208,16 @@ fn after(duration: Duration) -> Instant {
 /// Runs users' code, and gives `None` if it panics. The panic's text is logged, never sent: it can
 /// hold secrets.
 async fn isolated<T>(name: &str, work: impl Future<Output = T>) -> Option<T> {
-    // The block drops `work` as it ends, so a destructor's panic is caught too.
-    #[expect(clippy::redundant_async_block)]
-    let mut work = pin!(async { work.await });
+    let mut work = pin!(Some(work));
     std::future::poll_fn(|context| {
-        match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(context))) {
+        let poll = || {
+            let output =
+                ready!(work.as_mut().as_pin_mut().map_or(Poll::Pending, |work| work.poll(context)));
+            // Dropped here, so that a destructor's panic is caught too.
+            work.set(None);
+            Poll::Ready(output)
+        };
+        match catch_unwind(AssertUnwindSafe(poll)) {
             Ok(poll) => poll.map(Some),
             Err(panic) => {
                 let text = panic

@@ -136,7 +136,8 @@ impl Delta {
     pub fn announce_end(block: &Block, on_delta: &mut dyn FnMut(Self)) {
         match &block.part {
             Part::Text { citations, .. } if citations.is_empty() => {}
-            Part::Thinking(_) => {}
+            // A call has events of its own, once it starts.
+            Part::Thinking(_) | Part::Call(_) => {}
             _ => on_delta(Self::Block(block.clone())),
         }
     }

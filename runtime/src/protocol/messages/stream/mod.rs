@@ -105,8 +105,9 @@ impl Draft {
     /// A later pause of a script arrives whole, here.
     fn start(&mut self, mut message: WireMessage, mut on_delta: OnDelta) {
         for json in message.content.take().unwrap_or_default() {
-            self.open(&json, true);
+            let is_quiet = self.open(&json, true).has_no_more_to_announce();
             if let Some(on_delta) = &mut on_delta
+                && !is_quiet
                 && let Ok(block) = block::read(json.get().to_owned())
             {
                 Delta::announce_whole(&block, on_delta);
@@ -115,11 +116,11 @@ impl Draft {
         self.message = Some(message);
     }
 
-    fn open(&mut self, json: &RawValue, is_whole: bool) {
+    fn open(&mut self, json: &RawValue, is_whole: bool) -> &OpenBlock {
         self.kept_bytes += json.get().len() + size_of::<OpenBlock>();
         let mut block = OpenBlock::new(json);
         block.stopped = is_whole;
-        self.blocks.push(block);
+        self.blocks.push_mut(block)
     }
 }
 
@@ -127,7 +128,7 @@ fn stop(block: &mut OpenBlock, on_delta: OnDelta) {
     let was_stopped = std::mem::replace(&mut block.stopped, true);
     if let Some(on_delta) = on_delta
         && !was_stopped
-        && !block.is_plain_text()
+        && !block.has_no_more_to_announce()
         && let Ok(block) = block.clone().close(false).and_then(block::read)
     {
         Delta::announce_end(&block, on_delta);

@@ -24,9 +24,10 @@ impl OpenBlock {
         Self { start: start.get().to_owned(), ..Self::default() }
     }
 
-    /// Whether the deltas have said all that there is to it.
-    pub fn is_plain_text(&self) -> bool {
-        !self.text.is_empty() && self.citations.is_empty()
+    /// True of text whose deltas have said all, and of a call in its usual form. It saves reading them.
+    pub fn has_no_more_to_announce(&self) -> bool {
+        let is_plain_text = !self.text.is_empty() && self.citations.is_empty();
+        is_plain_text || self.start.starts_with(r#"{"type":"tool_use","#)
     }
 
     /// Whether it was closed, and any arguments in it are JSON.
@@ -51,6 +52,9 @@ impl OpenBlock {
     }
 
     fn input(&self) -> Option<String> {
+        if self.input.is_empty() {
+            return None;
+        }
         json::text(&format!("\"{}\"", self.input)).filter(|input| !input.trim().is_empty())
     }
 
