@@ -233,3 +233,26 @@ async fn a_file_that_is_rewound_is_out_of_reach() {
         assert_eq!(agent.ask(&mut chat, "Two").await.unwrap().text(), "[]");
     }
 }
+
+#[tokio::test]
+async fn a_file_that_is_fetched_late_spares_the_next_questions_attachment() {
+    struct FailsAtTheAnswer;
+    impl toolwright::Checkpoint for FailsAtTheAnswer {
+        async fn save(
+            &mut self,
+            chat: &Conversation,
+        ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+            if chat.next() == toolwright::Next::Question { Err("full".into()) } else { Ok(()) }
+        }
+    }
+    let read = "import os\nprint(open(os.environ['INPUT_DIR'] + '/out.csv').read())";
+    let bench = Bench::new([Turn::script(SHOUT), printed(), Turn::script(read), printed()]).await;
+    let (agent, mut chat) = (bench.agent(), Conversation::new());
+    agent
+        .ask(&mut chat, with_file("in.csv", "abc"))
+        .checkpoint(FailsAtTheAnswer)
+        .await
+        .unwrap_err();
+    let answer = agent.ask(&mut chat, with_file("out.csv", "mine")).await.unwrap();
+    assert_eq!(answer.text(), "mine");
+}

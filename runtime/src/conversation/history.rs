@@ -115,12 +115,13 @@ impl History {
             .flat_map(|(&index, files)| files.iter().map(move |file| (index, file)))
     }
 
-    /// One that a script has made takes the place of any with its name since the last question.
+    /// One that a script has made takes the place of any with its name since its question.
     pub fn add_file(&mut self, index: usize, file: Dated<KeptFile>) {
         if self.kind(index) == Some(Kind::Reply) {
             let question =
                 (0..index).rfind(|&earlier| self.entries[earlier].kind == Kind::Question);
-            for (_, files) in self.files.range_mut(question.map_or(0, |question| question + 1)..) {
+            let first = question.map_or(0, |question| question + 1);
+            for (_, files) in self.files.range_mut(first..=index) {
                 files.retain(|earlier| earlier.value.file.name() != file.value.file.name());
             }
         }
