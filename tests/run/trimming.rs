@@ -277,3 +277,20 @@ async fn the_note_of_an_edited_call_has_what_ran() {
     chat.rewind(1).unwrap();
     assert_has(notes(&chat), r#"refund {"cents":2}: it ran"#);
 }
+
+#[test]
+fn retract_keeps_the_files_of_a_question_that_stays() {
+    let mut chat = Conversation::new();
+    chat.ask("One").unwrap();
+    chat.receive(reply("tool_use", json!([call_block("a", "double", json!({}))]))).unwrap();
+    chat.abandon();
+    let file = toolwright::conversation::File::new("in.csv", "abc").unwrap();
+    chat.ask(Prompt::new("Two").attach_file(file)).unwrap();
+    chat.receive(reply("end_turn", json!([]))).unwrap();
+    let before = chat.clone();
+
+    chat.ask("Three").unwrap();
+    chat.retract();
+    assert_eq!(chat.messages_json(), before.messages_json());
+    assert!(stored(&chat).items().eq(before.items()));
+}

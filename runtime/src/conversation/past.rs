@@ -54,16 +54,21 @@ impl Conversation {
         let first = self.history.len() - since_reply;
         let mut kept = Vec::new();
         for index in first..self.history.len() {
+            let Some(kind) = self.history.kind(index) else { continue };
             let calls = self.blocks(index.saturating_sub(1));
             let blocks =
                 self.blocks(index).into_iter().map(|block| self.made_harmless(block, &calls));
-            kept.extend(self.history.kind(index).map(|kind| (kind, blocks.collect::<Vec<_>>())));
+            kept.push((kind, blocks.collect(), self.files_of(index..index + 1)));
         }
-        if kept.iter().any(|(kind, _)| *kind == Kind::Results) {
+        if kept.iter().any(|(kind, ..)| *kind == Kind::Results) {
             self.truncate(first);
-            for (kind, blocks) in kept {
+            for (kind, blocks, files) in kept {
                 self.push(kind, blocks);
+                for file in files {
+                    self.keep_file(self.history.len() - 1, file);
+                }
             }
+            self.rework_from(first);
         }
     }
 
