@@ -48,11 +48,11 @@ impl Machine<'_> {
                 }
             }
         }
-        if !tasks.is_empty() && self.news.is_empty() {
-            return Some(Step::Calls(tasks));
-        }
         if !self.news.is_empty() {
             return None;
+        }
+        if !tasks.is_empty() {
+            return Some(Step::Calls(tasks));
         }
         // Scripts share one worker, so they take turns.
         if let Some(key) = script.filter(|&key| !self.is_suspended(key)) {
@@ -144,7 +144,6 @@ impl Machine<'_> {
         let pending = &self.conversation.pending.calls[key];
         let (call, had_started) = (pending.call.clone(), pending.has_started());
         let result = self.conversation.refuse(key, result);
-        self.forget_answered();
         Refusal { call, result, had_started }
     }
 
@@ -159,15 +158,7 @@ impl Machine<'_> {
             self.conversation.warn_of_edit(key, &edit);
         }
         let failed = if is_unknown { Outcome::Unknown } else { Outcome::Failed };
-        let result = self.conversation.record_outcome(key, result, failed);
-        self.forget_answered();
-        result
-    }
-
-    fn forget_answered(&mut self) {
-        if self.conversation.pending.unanswered == 0 {
-            self.suspended.clear();
-        }
+        self.conversation.record_outcome(key, result, failed)
     }
 
     pub fn is_idempotent(&self, call: &Call) -> bool {

@@ -87,7 +87,7 @@ pub(crate) struct Machine<'a> {
     empty_replies: u8,
     /// How many have been sent since a tool gave the answer.
     last_requests: u8,
-    /// The calls that this run has found to need a decision.
+    /// Those of the last reply's calls that this run has found to need a decision.
     suspended: HashSet<usize>,
 }
 

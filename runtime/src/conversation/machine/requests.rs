@@ -53,6 +53,7 @@ impl Machine<'_> {
 
     /// Gives what the reply has cost.
     pub fn replied(&mut self, mut reply: Reply) -> UsageByModel {
+        self.suspended.clear();
         reply.usage.name_unnamed(&self.rules.model);
         let cost = reply.usage.clone();
         self.usage += &reply.usage;

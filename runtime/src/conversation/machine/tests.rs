@@ -297,3 +297,23 @@ fn a_scripts_calls_follow_the_rules_of_the_models_own() {
     machine.finished(2, Ok(Output::Text("x".repeat(10_000))), false).unwrap();
     assert!(machine.replays().is_empty());
 }
+
+#[test]
+fn a_call_is_not_held_up_by_one_that_waited_in_an_earlier_reply() {
+    let rules = Rules { runs_scripts_locally: true, ..rules() };
+    let script =
+        |id, input| json!({"type": "tool_use", "id": id, "name": "run_python", "input": input});
+    let scripts = json!([script("good", json!({"code": "..."})), script("bad", json!({}))]);
+    let mut conversation = Conversation::new();
+    let mut machine = asked(&mut conversation, &rules);
+    exchange(&mut machine, reply("tool_use", scripts, None));
+    machine.starting(0).unwrap();
+    machine.begin_script(0, "seed".into(), Some(String::new()));
+    let (key, _) = machine.called(0, 1, "pay", "{}");
+    machine.suspended(key, Shown { arguments: "{}".into(), unhooked: "{}".into() });
+    // The script ends without waiting for the decision.
+    machine.finished(0, Ok(Output::Text("out".into())), false).unwrap();
+
+    exchange(&mut machine, calling(&["a", "b", "c"]));
+    assert_eq!(tasks(&mut machine, at(0)).len(), 3);
+}
