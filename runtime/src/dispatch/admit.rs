@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Decider, Dispatcher, Entry, Job, Origin, Stage, Ticket, isolated};
+use super::{Decider, Dispatcher, Entry, Job, Stage, Ticket, isolated};
 use crate::conversation::{Decision, Shown, Verdict};
 use crate::protocol::Call;
 use crate::tool::{Failure, Tool};
@@ -65,7 +65,8 @@ impl Dispatcher {
     }
 
     async fn ask(&self, approver: &Decider, job: &mut Job) -> Result<(), Failure> {
-        let deadline = if job.origin == Origin::HostedScript { Some(job.deadline) } else { None };
+        // A hosted script stops waiting at its deadline, however long the approver takes.
+        let deadline = if job.call.deadline.is_some() { Some(job.deadline) } else { None };
         let decision = decide(approver, job.call.clone(), deadline).await?;
         // The wait for a person does not count against the call.
         job.deadline = deadline.unwrap_or_else(|| self.deadline());

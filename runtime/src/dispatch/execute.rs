@@ -7,7 +7,7 @@ use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
 use super::admit::in_time;
-use super::{Dispatcher, Finished, Job, Origin, Slots, Ticket, after, isolated};
+use super::{Dispatcher, Finished, Job, Slots, Ticket, after, isolated};
 use crate::conversation::edit_note;
 use crate::protocol::{Call, CallResult, readable_by, result_bytes};
 use crate::tool::{Content, Failure, Output, Tool};
@@ -85,7 +85,7 @@ impl Dispatcher {
                 Failure::new("The call ran, but an internal error withheld its result.")
             })?;
         }
-        let default_limit = if job.origin == Origin::LocalScript { 64 * MIB } else { 8 * MIB };
+        let default_limit = if job.is_from_local_script { 64 * MIB } else { 8 * MIB };
         let (bytes, limit) =
             (result_bytes(&result), self.policy.max_result_bytes.unwrap_or(default_limit));
         if bytes > limit {
@@ -95,7 +95,7 @@ impl Dispatcher {
             let secret = self.policy.secret.as_deref().unwrap_or_default();
             job.hooked().hide_in(failure.hiding(secret))
         });
-        readable_by(&job.call, job.origin == Origin::LocalScript, result)
+        readable_by(&job.call, job.is_from_local_script, result)
     }
 
     fn span(&self, call: &Call) -> Span {

@@ -73,7 +73,8 @@ pub(crate) struct Job {
     /// The submitter's own handle for it.
     pub key: u64,
     pub call: Call,
-    pub origin: Origin,
+    /// Then its result never enters a request, and may be larger.
+    pub is_from_local_script: bool,
     pub deadline: Instant,
     /// The arguments as the model or its script wrote them.
     pub written: Arc<str>,
@@ -84,15 +85,6 @@ pub(crate) struct Job {
     pub decision: Option<Decision>,
     pub audience: Option<Arc<dyn Audience>>,
     pub lease: Option<Lease>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Origin {
-    Direct,
-    /// It stops waiting at the deadline, however long an approver takes.
-    HostedScript,
-    /// Its results never enter a request, so they may be larger.
-    LocalScript,
 }
 
 /// A job that may start, with the slots that it holds.
@@ -125,12 +117,12 @@ pub(crate) enum Stage {
 }
 
 impl Job {
-    pub fn new(key: u64, call: Call, origin: Origin, deadline: Instant) -> Self {
+    pub fn new(key: u64, call: Call, is_from_local_script: bool, deadline: Instant) -> Self {
         let written = call.arguments.clone();
         Self {
             key,
             call,
-            origin,
+            is_from_local_script,
             deadline,
             written,
             shown: None,
@@ -143,7 +135,7 @@ impl Job {
 
     /// A plain function cannot be cancelled, so its slots go with its context.
     fn context(&self, deadline: Instant, slots: Slots) -> CallContext {
-        let takes_images = self.origin == Origin::LocalScript;
+        let takes_images = self.is_from_local_script;
         let running = Running { audience: self.audience.clone(), takes_images, _slots: slots };
         CallContext::new(
             self.call.id.clone(),
@@ -187,8 +179,8 @@ impl Dispatcher {
         slots: Option<Arc<tokio::sync::Semaphore>>,
         audience: Option<Arc<dyn Audience>>,
     ) -> CallResult {
-        let origin = if call.is_direct() { Origin::Direct } else { Origin::LocalScript };
-        let job = Job { audience, ..Job::new(0, call, origin, self.deadline()) };
+        let is_from_local_script = !call.is_direct();
+        let job = Job { audience, ..Job::new(0, call, is_from_local_script, self.deadline()) };
         match self.clone().admit(job, slots).await {
             Stage::Cleared(ticket) => self.execute(ticket).await.result,
             Stage::Suspended(_) => {

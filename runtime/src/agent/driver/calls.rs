@@ -11,7 +11,7 @@ use tracing::{Instrument, Span};
 use super::Driver;
 use crate::conversation::Reason;
 use crate::conversation::machine::Task;
-use crate::dispatch::{Finished, Job, Origin, Queue, Stage, Ticket};
+use crate::dispatch::{Finished, Job, Queue, Stage, Ticket};
 use crate::protocol::CallResult;
 use crate::tool::Caller;
 
@@ -62,13 +62,12 @@ impl<'r, 'd, 'a> Round<'r, 'd, 'a> {
     }
 
     pub fn submit(&mut self, Task { key, pending, time_left }: Task) {
-        let dispatcher = &self.driver.setup.dispatcher;
-        let (origin, deadline) = match time_left {
-            Some(left) => (Origin::HostedScript, Instant::now() + left),
-            None if pending.is_from_local_script() => (Origin::LocalScript, dispatcher.deadline()),
-            None => (Origin::Direct, dispatcher.deadline()),
+        let deadline = match time_left {
+            Some(left) => Instant::now() + left,
+            None => self.driver.setup.dispatcher.deadline(),
         };
-        let job = Job::new(key as u64, pending.call, origin, deadline);
+        let is_from_local_script = pending.is_from_local_script();
+        let job = Job::new(key as u64, pending.call, is_from_local_script, deadline);
         let (written, shown, verdict) = (pending.written, pending.shown, pending.verdict);
         let audience = Some(self.driver.mailbox.clone() as _);
         self.queue.submit(Job {
@@ -137,7 +136,7 @@ impl<'r, 'd, 'a> Round<'r, 'd, 'a> {
     /// A script may make thousands of calls that only read, and some stores write all each time.
     fn note_change(&mut self, job: &Job) {
         let Driver { machine, store: Some(store), .. } = &*self.driver else { return };
-        self.is_save_due |= job.origin != Origin::LocalScript
+        self.is_save_due |= !job.is_from_local_script
             || store.is_incremental()
             || !machine.is_idempotent(&job.call);
     }
