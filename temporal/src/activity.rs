@@ -266,13 +266,37 @@ fn outcome_of(error: &RunError) -> Result<Option<Outcome>, Setback> {
         Reason::Checkpoint(cause) if !cause.is::<StaleError>() => {
             Err(Setback::new("PostgreSQL failed", error))
         }
-        Reason::LeaseLost => Err(Setback::new("the lease was lost", error)),
+        Reason::LeaseLost => Err(Setback::new("the lease was lost", "its worker lost the lease")),
         Reason::Sandbox(_) => Err(Setback::new("Python could not start", error)),
         Reason::Api(cause) if cause.is_transient() => Err(Setback {
             delay: cause.retry_after(),
             ..Setback::new("the model's API failed", error)
         }),
-        _ => Ok(Some(Outcome::Failed(error.to_string()))),
+        reason => Ok(Some(Outcome::Failed(why_failed(reason)))),
+    }
+}
+
+/// A reason's own words may advise `resume`, `retract` or `abandon`, but the question has ended.
+fn why_failed(reason: &Reason) -> String {
+    match reason {
+        Reason::Limit(limit) => format!("it reached {limit}: raise it, or ask a new question"),
+        Reason::CutOff(cut_off) if cut_off.stop_reason == StopReason::MaxTokens => {
+            "the reply was cut off at `max_tokens`: raise it, and ask a new question".to_owned()
+        }
+        Reason::CutOff(cut_off) if cut_off.stop_reason == StopReason::Refusal => {
+            let explanation = cut_off.details.as_ref().and_then(|all| all["explanation"].as_str());
+            let explanation = explanation.map(|text| format!(" ({text})")).unwrap_or_default();
+            format!("the model declined to go on{explanation}, so its turn was removed")
+        }
+        Reason::ContainerLost(error) => {
+            format!("the container died with a script paused in it: ask a new question ({error})")
+        }
+        Reason::Full => "the conversation has reached the API's 32 MB: start a new one".to_owned(),
+        Reason::MissingTool(name) => format!(
+            "a call of `{name}` was pending, and the worker's agent has no such tool: \
+             ask a new question"
+        ),
+        other => other.to_string(),
     }
 }
 
