@@ -70,7 +70,10 @@ impl fmt::Display for Error {
             Self::NotFound => f.write_str(
                 "there is no such question: check the conversation's key and the question's id",
             ),
-            Self::IdTaken(id) => write!(f, "the question {id:?} was asked with another input: give this one an id of its own"),
+            Self::IdTaken(id) => write!(
+                f,
+                "the question {id:?} was asked with another input: give this one an id of its own"
+            ),
             Self::Prompt(error) => error.fmt(f),
             Self::Input(error) => {
                 write!(f, "the question's input cannot be used: {error}")
@@ -83,7 +86,10 @@ impl fmt::Display for Error {
                 write!(f, "the call {id:?} has been given another decision, which stands")
             }
             Self::Failed(why) => write!(f, "the question has no answer: {why}"),
-            Self::Cancelled => f.write_str("the question was cancelled; calls that had started may have taken effect, as its `conversation()` shows"),
+            Self::Cancelled => f.write_str(
+                "the question was cancelled; calls that had started may have taken effect, \
+                 as its `conversation()` shows",
+            ),
             Self::Postgres(error) => error.fmt(f),
             Self::Temporal(error) => write!(f, "Temporal failed: {error}"),
         }

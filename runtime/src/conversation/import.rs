@@ -118,10 +118,14 @@ impl Importer {
 
     fn add_instruction(&mut self, blocks: &[Block]) -> Result<(), String> {
         if self.conversation.history.len() == 0 {
-            return Err("it is a system prompt: give that to the agent's `.system(..)`, and leave it out here".into());
+            return Err("it is a system prompt: give that to the agent's `.system(..)`, \
+                        and leave it out here"
+                .into());
         }
         if !blocks.iter().all(|block| matches!(block.part, Part::Text { .. })) {
-            return Err("it is a system message with more than text, and an agent sets its own tools: leave the other blocks out".into());
+            return Err("it is a system message with more than text, and an agent sets its own \
+                        tools: leave the other blocks out"
+                .into());
         }
         self.conversation.state_mut().instructions.extend(
             blocks

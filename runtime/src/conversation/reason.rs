@@ -35,7 +35,7 @@ pub enum Reason {
     /// The store's [lease](crate::store::Lease) ran out or was taken, so another process may be running the
     /// conversation. Calls that were under way have been cancelled.
     LeaseLost,
-    /// The system refused a thread for the local sandbox's worker.
+    /// The local sandbox's worker could not be started.
     Sandbox(Box<dyn Error + Send + Sync>),
     /// The type given to [`Run::typed`](crate::Run::typed) has a schema that the API would refuse.
     AnswerSchema(DefinitionError),
@@ -95,7 +95,8 @@ impl fmt::Display for Reason {
                 names.dedup();
                 write!(
                     f,
-                    "calls wait for approval ({}): `decide` each on the conversation and resume it, or give the agent an `approver`",
+                    "calls wait for approval ({}): `decide` each on the conversation and resume it, \
+                     or give the agent an `approver`",
                     names.join(", ")
                 )
             }
@@ -114,8 +115,11 @@ impl fmt::Display for Reason {
             Self::Checkpoint(error) => {
                 write!(f, "the run stopped because it cannot be saved: {error}")
             }
-            Self::LeaseLost => f.write_str("the run stopped because it lost the conversation's lease: open the conversation again, and resume it"),
-Self::Sandbox(error) => error.fmt(f),
+            Self::LeaseLost => f.write_str(
+                "the run stopped because it lost the conversation's lease: \
+                 open the conversation again, and resume it",
+            ),
+            Self::Sandbox(error) => error.fmt(f),
             Self::AnswerSchema(error) => write!(f, "the answer's type cannot be used: {error}"),
             Self::AnswerMismatch { error, .. } => {
                 write!(f, "the answer does not fit its type: {error}")
@@ -163,7 +167,10 @@ impl fmt::Display for CutOff {
             }
             StopReason::Refusal => f.write_str("the model declined to go on")?,
             StopReason::ContextWindowExceeded => {
-                f.write_str("the model's context window is full: turn on `compaction`, or shorten the conversation with `keep_last`")?;
+                f.write_str(
+                    "the model's context window is full: turn on `compaction`, \
+                     or shorten the conversation with `keep_last`",
+                )?;
             }
             StopReason::ToolUse => {
                 f.write_str("the reply stopped for `tool_use`, but holds no call")?

@@ -52,7 +52,7 @@ impl Conversation {
     /// Keeps the last so many questions, with all that followed each, and an operator's instructions.
     /// Requests leave out the thinking so far, which the cut makes invalid.
     ///
-    /// Fails if that would cut the question in hand, the thinking behind its calls, or the
+    /// Fails if that would cut pending calls, the thinking behind a question's calls, or the
     /// variables of a script that waits.
     pub fn keep_last(&mut self, questions: usize) -> Result<(), UsageError> {
         let mut first = match questions.checked_sub(1) {
@@ -131,9 +131,9 @@ impl Conversation {
         let mut warnings = self.texts(Kind::Warning, cut);
         if let Some(list) = self.list_effects(first) {
             warnings.push(format!(
-"A part of this conversation was taken back here. The calls made in it were not undone, \
-                 so check before you repeat any of these:{list}"
-));
+                "A part of this conversation was taken back here. The calls made in it were not \
+                 undone, so check before you repeat any of these:{list}"
+            ));
         }
 
         let last_script = self.journalled_scripts().next();
@@ -264,6 +264,5 @@ fn without_repeats(mut texts: Vec<String>) -> Vec<String> {
 
 fn quote(call: &Call) -> String {
     let limit = if call.name() == RUN_PYTHON { 10 * QUOTED_BYTES } else { QUOTED_BYTES };
-    let arguments = call.arguments_json();
-    clipped(arguments, limit)
+    clipped(call.arguments_json(), limit)
 }

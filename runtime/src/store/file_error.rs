@@ -41,22 +41,29 @@ impl fmt::Display for CheckpointError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "the checkpoint {} ", self.path.display())?;
         match &self.problem {
-            Problem::Io(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                f.write_str("exists already: resume it with `FileStore::open`, or choose another path")
-            }
+            Problem::Io(error) if error.kind() == io::ErrorKind::AlreadyExists => f.write_str(
+                "exists already: resume it with `FileStore::open`, or choose another path",
+            ),
             Problem::Io(error) => write!(f, "cannot be used: {error}"),
             Problem::Locked => f.write_str("is in use by another run: wait until that one ends"),
             Problem::Unreadable(Unreadable::Newer(version)) => {
-                write!(f, "has format version {version}, and this Toolwright reads up to version {VERSION}: upgrade it")
+                write!(
+                    f,
+                    "has format version {version}, and this Toolwright reads up to version {VERSION}: upgrade it"
+                )
             }
             Problem::Unreadable(Unreadable::Damaged(why)) => {
-                write!(f, "is damaged ({why}): restore it from a backup, or start a new conversation")
+                write!(
+                    f,
+                    "is damaged ({why}): restore it from a backup, or start a new conversation"
+                )
             }
             Problem::Unreadable(Unreadable::Empty) => f.write_str(
                 "is empty: restore it from a backup, or delete it if nothing was ever saved in it",
             ),
             Problem::Replaced => f.write_str(
-                "was moved, replaced or changed while it was open: put it back, or save the conversation to a new file",
+                "was moved, replaced or changed while it was open: put it back, \
+                 or save the conversation to a new file",
             ),
         }
     }

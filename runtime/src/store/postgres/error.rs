@@ -48,21 +48,33 @@ impl From<sqlx::Error> for PostgresError {
 impl fmt::Display for PostgresError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.0 {
-            Problem::Busy => f.write_str("the conversation is held by another run: try later, or `read` it"),
-            Problem::InFleet => {
-                f.write_str("the conversation has a question on Temporal: decide, cancel or delete it through its `Fleet`")
+            Problem::Busy => {
+                f.write_str("the conversation is held by another run: try later, or `read` it")
             }
+            Problem::InFleet => f.write_str(
+                "the conversation has a question on Temporal: \
+                 decide, cancel or delete it through its `Fleet`",
+            ),
             Problem::LeaseLost => f.write_str("the conversation's lease was lost: open it again"),
             Problem::Url(error) => {
-                write!(f, "the database's URL cannot be used ({error}): write it as postgres://user:password@host/database")
+                write!(
+                    f,
+                    "the database's URL cannot be used ({error}): write it as postgres://user:password@host/database"
+                )
             }
-            Problem::Database(sqlx::Error::PoolTimedOut) => {
-                f.write_str("PostgreSQL gave no connection in time: check that it is up, and that the pool is not used up")
-            }
+            Problem::Database(sqlx::Error::PoolTimedOut) => f.write_str(
+                "PostgreSQL gave no connection in time: check that it is up, \
+                 and that the pool is not used up",
+            ),
             Problem::Database(error) => write!(f, "PostgreSQL failed: {error}"),
-            Problem::Unreadable(error) => write!(f, "the stored conversation is left as it is, as its {error}"),
+            Problem::Unreadable(error) => {
+                write!(f, "the stored conversation is left as it is, as its {error}")
+            }
             Problem::NewerTables(version) => {
-                write!(f, "a newer Toolwright has moved the tables to version {version}: upgrade this one")
+                write!(
+                    f,
+                    "a newer Toolwright has moved the tables to version {version}: upgrade this one"
+                )
             }
         }
     }
