@@ -237,3 +237,23 @@ async fn a_null_that_means_clear_is_advertised_and_arrives() {
         "Patch { patch: Patch { bare: Some(None), helped: Some(None), plain: None }, any: None }"
     );
 }
+
+#[tokio::test]
+async fn each_item_of_a_tuple_reads_a_null_in_its_own_way() {
+    #[derive(Deserialize, JsonSchema)]
+    struct Old {
+        age: Option<u8>,
+    }
+    #[derive(Deserialize, JsonSchema)]
+    struct New {
+        age: Option<Option<u8>>,
+    }
+    /// Show the ages.
+    #[tool]
+    async fn show(redo: (Old, New), undo: (New, Old)) -> String {
+        format!("{:?}", (redo.0.age, redo.1.age, undo.0.age, undo.1.age))
+    }
+    let pair = json!([{"age": null}, {"age": null}]);
+    let shown = call(&tools![show], json!({"redo": pair, "undo": pair})).await;
+    assert_eq!(shown.unwrap(), "(None, Some(None), Some(None), None)");
+}

@@ -61,11 +61,13 @@ impl Shape {
             }
             let node = &self[id];
             let branches = node.choices.iter().flat_map(|choice| &choice.branches);
-            let items = node.prefix_items.iter().chain(&node.items);
+            let mut items = node.prefix_items.iter().chain(&node.items);
             let values =
                 node.pattern_properties.iter().map(|(_, id)| id).chain(&node.other_properties);
             pending.extend(branches.map(|&id| (id, route.clone())));
-            pending.extend(items.map(|&id| (id, then(None))));
+            pending.extend(items.next().map(|&id| (id, then(None))));
+            // No route reaches a tuple's later items. A key, which it refuses, leaves them out of sight.
+            pending.extend(items.map(|&id| (id, then(Some("")))));
             pending.extend(values.map(|&id| (id, then(Some("0")))));
             pending.extend(node.properties.iter().map(|(key, it)| (it.node, then(Some(key)))));
         }
