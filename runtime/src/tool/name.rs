@@ -13,7 +13,9 @@ pub(crate) fn check_name(name: &str, programmatic: bool) -> Result<(), String> {
         return Err("its name is not a Python identifier, so no script could call it".into());
     }
     let mut rows = RESERVED.0.iter().chain(if programmatic { RESERVED.1 } else { &[] });
-    match rows.find(|(_, names)| names.split(' ').any(|taken| taken == name)) {
+    // The search rules out most names, and is far quicker than the split.
+    let is_among = |names: &str| names.contains(name) && names.split(' ').any(|it| it == name);
+    match rows.find(|(_, names)| is_among(names)) {
         Some((what, _)) => Err(format!("its name is {what}")),
         None => Ok(()),
     }

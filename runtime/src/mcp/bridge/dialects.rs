@@ -1,14 +1,21 @@
 //! Rewrites schemas of drafts 3 to 7 and of OpenAPI in draft 2020-12, which is all that the API takes.
 
+use std::cell::LazyCell;
+
 use rmcp::model::JsonObject as Object;
 use serde_json::{Value, json};
 
 use crate::tool::{edit_all, resolve};
 
 pub(super) fn modernise(schema: &Object) -> Value {
-    let original = Value::Object(schema.clone());
-    let mut schema = original.clone();
-    edit_all(&mut schema, "", &mut |schema, _| _ = schema.as_object_mut().map(modernise_keywords));
+    // Only a reference needs the original, and few schemas have one.
+    let original = LazyCell::new(|| Value::Object(schema.clone()));
+    let mut schema = Value::Object(schema.clone());
+    edit_all(&mut schema, "", &mut |schema, _| {
+        if let Value::Object(keywords) = schema {
+            modernise_keywords(keywords);
+        }
+    });
     edit_references(&mut schema, |reference| new_address(reference, &original));
     schema
 }

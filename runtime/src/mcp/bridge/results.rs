@@ -1,5 +1,6 @@
 //! A server's result, in our form.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,7 +9,7 @@ use serde_json::Value;
 
 use crate::mcp::{ERROR_PREFIX, json};
 use crate::protocol::CallResult;
-use crate::tool::{CallContext, Caller, Content, Document, Failure, Image, Output};
+use crate::tool::{CallContext, Caller, Content, Document, Failure, Image, Output, resolve};
 
 /// What a tool's description says of its result. This decides where text goes that comes beside
 /// structured content.
@@ -24,9 +25,13 @@ pub(super) enum Format {
 impl Format {
     pub fn of(schema: Option<&JsonObject>) -> Self {
         let Some(schema) = schema else { return Self::Undeclared };
-        let whole = Value::Object(schema.clone());
-        let target = whole["$ref"].as_str().and_then(|target| crate::tool::resolve(&whole, target));
-        let fields = target.unwrap_or(&whole)["properties"].as_object();
+        let whole = LazyCell::new(|| Value::Object(schema.clone()));
+        let reference = schema.get("$ref").and_then(Value::as_str);
+        let fields = match reference.and_then(|reference| resolve(&whole, reference)) {
+            Some(target) => target.get("properties"),
+            None => schema.get("properties"),
+        };
+        let fields = fields.and_then(Value::as_object);
         if fields.is_some_and(|fields| !fields.is_empty()) { Self::Record } else { Self::Other }
     }
 }

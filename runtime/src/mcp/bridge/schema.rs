@@ -1,5 +1,6 @@
 //! The API takes only an input schema with a plain object at the root.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ptr;
 
@@ -13,19 +14,24 @@ type Object = Map<String, Value>;
 const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
 pub(super) fn of_input(schema: &Object) -> Value {
-    let mut schema = schema.clone();
-    schema.remove("nullable");
+    let mut schema = Cow::Borrowed(schema);
+    if schema.contains_key("nullable") {
+        schema.to_mut().remove("nullable");
+    }
     let mut whole = modernise(&schema);
+    if whole.get("$ref").is_none() && UNIONS.iter().all(|keyword| whole.get(keyword).is_none()) {
+        if let Value::Object(root) = &mut whole {
+            refuse_unknown_keys(root);
+        }
+        return whole;
+    }
     keep_targets_in_unions(&mut whole);
     let mut root = whole.as_object().cloned().unwrap_or_default();
     if let Some(Value::Object(target)) = target_of(&whole, &whole) {
         root.remove("$ref");
         root = target.clone().into_iter().chain(root).collect();
     }
-    // Most servers skip a misspelt option, such as `dry_run` for `dryRun`, and use its default.
-    if lists_every_key(&root) {
-        root.entry("additionalProperties").or_insert(false.into());
-    }
+    refuse_unknown_keys(&mut root);
     for keyword in UNIONS {
         if let Some(Value::Array(branches)) = root.remove(keyword) {
             // Many references to one large branch must not multiply it.
@@ -62,6 +68,13 @@ fn keep_targets_in_unions(root: &mut Value) {
         if is_referred_to && matches!(root["$defs"], Value::Null | Value::Object(_)) {
             root["$defs"][&copy] = json!({keyword: root[keyword]});
         }
+    }
+}
+
+/// Most servers skip a misspelt option, such as `dry_run` for `dryRun`, and use its default.
+fn refuse_unknown_keys(root: &mut Object) {
+    if lists_every_key(root) {
+        root.entry("additionalProperties").or_insert(false.into());
     }
 }
 
