@@ -95,9 +95,10 @@ fn prompt(question: &str, usage: Option<File>) -> Prompt {
 
 fn sandbox() -> LocalSandbox {
     Sandbox::local().startup(LOAD).note(
-"pandas is imported as `pd`, and matplotlib is installed. `load(\"usage.csv\")` gives a DataFrame of the credits \
-         that each warehouse used each day, in the columns date (datetime), warehouse, team and credits (number).",
-)
+        "pandas is imported as `pd`, and matplotlib is installed. `load(\"usage.csv\")` gives a \
+         DataFrame of the credits that each warehouse used each day, in the columns date \
+         (datetime), warehouse, team and credits (number).",
+    )
 }
 
 fn save(files: &[File]) -> anyhow::Result<()> {

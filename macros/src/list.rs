@@ -114,7 +114,8 @@ impl List {
         if entry.may_be_generic() {
             return quote!(const { #forced });
         }
-        quote!({ const FORCED: #krate::ForcedTool = #forced;
+        quote!({
+            const FORCED: #krate::ForcedTool = #forced;
             FORCED
         })
     }

@@ -34,9 +34,7 @@ fn name_is_usable(tool: &Tool, errors: &mut Errors) {
     } else if programmatic && (name.contains('-') || name.starts_with(|c: char| c.is_ascii_digit()))
     {
         "not a Python identifier, so no script could call it"
-    } else if let Some(what) =
-        programmatic.then(|| reserved::find(reserved::IN_PYTHON, &name)).flatten()
-    {
+    } else if programmatic && let Some(what) = reserved::find(reserved::IN_PYTHON, &name) {
         what
     } else {
         return;
@@ -48,7 +46,10 @@ fn name_is_usable(tool: &Tool, errors: &mut Errors) {
 }
 
 fn is_described(tool: &Tool, function: &Function, errors: &mut Errors) {
-    let is_blank = |text: &Expr| matches!(text, Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) if text.value().trim().is_empty());
+    let is_blank = |text: &Expr| match text {
+        Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => text.value().trim().is_empty(),
+        _ => false,
+    };
     if tool.docs.iter().all(is_blank) {
         let message = "the model needs to know what this tool does; add a doc comment, or `description = \"...\"`";
         errors.at(&function.signature.ident, message);

@@ -127,7 +127,7 @@ impl RunLog {
                 self.scripts.insert(id.clone(), row);
             }
             Event::ScriptFinished { id, stdout, stderr, return_code } => {
-                let row = self.step_of_script(id);
+                let row = self.row_of_script(id);
                 let (stdout, stderr) = (stdout.clone(), stderr.clone());
                 self.set_end(row, Some(ScriptEnd { stdout, stderr, return_code: *return_code }));
                 self.ended_by_reply.push(row);
@@ -210,7 +210,7 @@ impl RunLog {
         }
     }
 
-    fn step_of_script(&mut self, id: &str) -> usize {
+    fn row_of_script(&mut self, id: &str) -> usize {
         self.scripts.get(id).copied().unwrap_or_else(|| {
             let row = self.push(Row::Script(Script::default()));
             self.scripts.insert(id.into(), row);
@@ -227,7 +227,7 @@ impl RunLog {
 
     fn start_call(&mut self, call: &Call) {
         let row = if let Caller::Script { id } = call.caller() {
-            self.step_of_script(id)
+            self.row_of_script(id)
         } else if let Some(Row::Direct(_)) = self.last_of_reply() {
             self.rows.len() - 1
         } else {

@@ -66,7 +66,7 @@ impl<'a> Writer<'a> {
     }
 
     fn finish(mut self) -> String {
-        let root = self.write(self.root);
+        let mut text = self.write(self.root);
         let mut definitions = Vec::new();
         while let Some(&reference) = self.references.get(definitions.len()) {
             let target = resolve(self.root, reference);
@@ -75,11 +75,15 @@ impl<'a> Writer<'a> {
             definitions.push((name_of(reference), body, comment));
         }
         // A recursive type arrives unrolled once, which would say everything twice.
-        let unrolled = definitions.iter().take(1).filter(|(_, body, _)| body.starts_with('{'));
-        let root = unrolled.fold(root, |root, (name, body, _)| root.replace(body, name));
-        definitions.iter().fold(root, |text, (name, body, comment)| {
-            text + &format!("\nwhere {name} = {body}{comment}")
-        })
+        if let Some((name, body, _)) = definitions.first()
+            && body.starts_with('{')
+        {
+            text = text.replace(body, name);
+        }
+        for (name, body, comment) in definitions {
+            text += &format!("\nwhere {name} = {body}{comment}");
+        }
+        text
     }
 
     fn write(&mut self, schema: &'a Value) -> String {

@@ -1,6 +1,5 @@
 //! From a JSON Schema to a `Shape`. The schema may come from another program, so nothing here recurses.
 
-use std::cmp::Ordering::Less;
 use std::collections::{HashMap, HashSet};
 use std::ptr;
 
@@ -178,9 +177,12 @@ fn bounds(schema: &Value, source: SchemaSource) -> impl Iterator<Item = Limit> {
     // serde would turn a number too large for an `f32` into infinity.
     let is_f32 = source == SchemaSource::Derived && schema["format"] == "float";
     BOUNDS.into_iter().filter_map(move |(keyword, of, refused)| {
-        let of_f32 = (is_f32 && ["minimum", "maximum"].contains(&keyword))
-            .then(|| Number::from_f64(if refused == Less { f32::MIN } else { f32::MAX }.into()));
-        let bound = Figure::new(&schema[keyword].as_number().cloned().or(of_f32.flatten())?);
+        let bound = match (schema[keyword].as_number(), keyword) {
+            (Some(bound), _) => Figure::new(bound),
+            (None, "minimum") if is_f32 => Figure::new(&Number::from_f64(f32::MIN.into())?),
+            (None, "maximum") if is_f32 => Figure::new(&Number::from_f64(f32::MAX.into())?),
+            (None, _) => return None,
+        };
         Some(Limit::Bound { of, bound, refused, exclusive: keyword.starts_with("exclusive") })
     })
 }

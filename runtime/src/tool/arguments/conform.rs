@@ -235,7 +235,9 @@ impl<'a> Pass<'a> {
         let shape = self.shape;
         let only_one = choice.exclusive && shape[id].source == SchemaSource::Given;
         let mut mismatches = Vec::new();
-        for &attempt in &[Repair::Nothing, repair][..=usize::from(repair != Repair::Nothing)] {
+        let attempts: &[Repair] =
+            if repair == Repair::Nothing { &[repair] } else { &[Repair::Nothing, repair] };
+        for &attempt in attempts {
             mismatches.clear();
             let must_be_alone = attempt == Repair::Case || (only_one && repair == Repair::Nothing);
             let mut fitting = None;

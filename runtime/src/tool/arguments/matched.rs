@@ -85,7 +85,9 @@ impl<'a> Matched<'a> {
             } else if choice.exclusive {
                 // A tag tells the variants apart.
             } else if matches!(value, Json::Array(_)) && !shape[id].properties.is_empty() {
-                self.rivals.extend(fitting.is_empty().then_some(Rival::Positional { position }));
+                if fitting.is_empty() {
+                    self.rivals.push(Rival::Positional { position });
+                }
             } else if is_candidate(id) && fits(id, Rigour::Keys)? {
                 self.rivals.push(Rival::Stricter { position, node: id, earlier: fitting.clone() });
             } else if is_candidate(id) && fits(id, Rigour::Types)? {

@@ -104,7 +104,9 @@ impl Signature {
             }
             let absent = annotate(&mut schema, spec, argument)
                 .map_err(|problem| format!("`{}`: {problem}", spec.name))?;
-            required.extend(absent.is_none().then_some(spec.name));
+            if absent.is_none() {
+                required.push(spec.name);
+            }
             properties.insert(spec.name.into(), schema);
             parameters.push(Parameter { name: spec.name, reading, absent });
         }
@@ -169,9 +171,10 @@ fn limit(
             "`{option}` does not apply to its type; `range` is for numbers, `length` for strings, lists and maps"
         ));
     }
-    suited
-        .into_iter()
-        .try_for_each(|&[_, lower, upper]| set_ends(schema, option, [lower, upper], ends))
+    for &[_, lower, upper] in suited {
+        set_ends(schema, option, [lower, upper], ends)?;
+    }
+    Ok(())
 }
 
 fn set_ends(

@@ -63,11 +63,9 @@ fn merge(common: &Map<String, Value>, part: Map<String, Value>) -> Map<String, V
                 known.extend(new);
             }
             ("oneOf" | "anyOf", Some(_), union) => {
-                let parts = merged.entry("allOf").or_insert(json!([]));
-                parts
-                    .as_array_mut()
-                    .into_iter()
-                    .for_each(|parts| parts.push(json!({ &keyword: union })));
+                if let Value::Array(parts) = merged.entry("allOf").or_insert(json!([])) {
+                    parts.push(json!({ &keyword: union }));
+                }
             }
             (_, Some(_), _) => {}
             (_, None, value) => drop(merged.insert(keyword, value)),
@@ -113,7 +111,9 @@ pub fn hide_optional_nulls(root: &mut Value, meaningful: &HashSet<&str>) {
             !required && !meaningful.contains(&*path_to(path, "properties", name))
         });
         for name in optional.map(|(name, ..)| name.to_owned()).collect::<Vec<_>>() {
-            schema["properties"][name].as_object_mut().map(remove_null);
+            if let Value::Object(property) = &mut schema["properties"][name] {
+                remove_null(property);
+            }
         }
     });
 }
