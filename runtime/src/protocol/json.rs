@@ -100,6 +100,37 @@ pub(crate) fn text_of(raw: Option<&RawValue>) -> Option<String> {
     text(raw.filter(|raw| raw.get().starts_with('"'))?.get())
 }
 
+/// Reads the pieces of one streamed text. A server that counts in UTF-16 may cut between the halves
+/// of a surrogate pair, so a first half waits here, still escaped, for the next piece.
+#[derive(Default)]
+pub(crate) struct Pieces(String);
+
+impl Pieces {
+    pub fn text_of(&mut self, raw: Option<&RawValue>) -> Option<String> {
+        let piece = escaped(raw?)?;
+        if !self.is_waiting() && first_half_at_end(piece).is_none() {
+            return text_of(raw);
+        }
+        let mut joined = std::mem::take(&mut self.0) + piece;
+        if let Some(start) = first_half_at_end(&joined) {
+            self.0 = joined.split_off(start);
+        }
+        text(&format!("\"{joined}\""))
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.0.is_empty()
+    }
+}
+
+/// Where the escape begins, if the text ends with one from `\ud800` to `\udbff`.
+fn first_half_at_end(escaped: &str) -> Option<usize> {
+    let (before, last) = escaped.split_at_checked(escaped.len().checked_sub(6)?)?;
+    let unit = u16::from_str_radix(last.strip_prefix("\\u")?, 16).ok()?;
+    let backslashes = before.len() - before.trim_end_matches('\\').len();
+    ((0xD800..0xDC00).contains(&unit) && backslashes.is_multiple_of(2)).then_some(before.len())
+}
+
 pub(crate) fn value_of<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
     serde_json::from_str(raw?.get()).ok()
 }

@@ -199,3 +199,64 @@ async fn the_answer_is_the_last_thing_said_once_and_nothing_said_is_no_answer() 
     assert_lacks(answer.conversation().messages_json(), "reasoning");
     assert!(matches!(agent.run("Go").await.unwrap_err().reason(), Reason::CutOff(_)));
 }
+
+/// `<` and `>` stand for the halves of a surrogate pair, which a `Value` cannot hold.
+fn with_halves(events: &[Value]) -> String {
+    ok(&sse(events).replace('<', r"\ud83d").replace('>', r"\ude00"))
+}
+
+#[tokio::test]
+async fn a_surrogate_pair_may_be_cut_in_arguments_and_reasoning() {
+    let pieces = [
+        piece(Some(0), "a", "double", r#"{"n":"<"#),
+        piece(Some(1), "b", "double", r#"{"n":""#),
+        piece(Some(1), "", "", "<"),
+        piece(Some(0), "", "", r#">"}"#),
+        piece(Some(1), "", "", ""),
+        piece(Some(1), "", "", r#">"}"#),
+    ];
+    let thought = |text| chunk(json!({"reasoning": text, "reasoning_content": text}), None);
+    let mut chunks = vec![thought("<"), thought(">")];
+    chunks.extend(pieces.map(|piece| chunk(json!({"tool_calls": [piece]}), Some("tool_calls"))));
+    let canned = Canned::start([with_halves(&chunks), done()]).await;
+    agent(Api::Chat, &canned, &Probe::new()).run("Go").await.unwrap();
+    let sent = canned.bodies().remove(1)["messages"][1].take();
+    assert_eq!([&sent["reasoning"], &sent["reasoning_content"]], ["😀"; 2]);
+    for index in 0..2 {
+        assert_eq!(sent["tool_calls"][index]["function"]["arguments"], r#"{"n":"😀"}"#);
+    }
+}
+
+#[tokio::test]
+async fn a_surrogate_pair_may_be_cut_in_text() {
+    let (pieces, whole) = (["a<", "><", ">", r"\ud83d"], r"a😀😀\ud83d");
+    let chat = pieces.map(|text| chunk(json!({"content": text}), Some("stop"))).to_vec();
+
+    let mut responses =
+        pieces.map(|text| json!({"type": "response.output_text.delta", "delta": text})).to_vec();
+    let output = json!([{"type": "message", "content": whole}]);
+    responses.push(json!({"type": "response.completed", "response": {"output": output}}));
+
+    let block = json!({"type": "text", "text": ""});
+    let mut messages = vec![
+        json!({"type": "message_start", "message": {"stop_reason": "end_turn"}}),
+        json!({"type": "content_block_start", "index": 0, "content_block": block}),
+    ];
+    for text in pieces {
+        messages.push(json!({"type": "content_block_delta", "index": 0, "delta": {"text": text}}));
+    }
+    messages.push(json!({"type": "message_stop"}));
+
+    for (api, events) in [(Api::Chat, chat), (Api::Responses, responses), (Api::Messages, messages)]
+    {
+        let canned = Canned::start([with_halves(&events)]).await;
+        let (agent, mut heard) = (agent(api, &canned, &Probe::new()), String::new());
+        let run = agent.run("Go").on_event(|event| {
+            if let Event::Text { text } = event {
+                heard += text;
+            }
+        });
+        assert_eq!(run.await.unwrap().text(), whole);
+        assert_eq!(heard, whole);
+    }
+}

@@ -6,12 +6,12 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::protocol::json::{compact, text_of};
+use crate::protocol::json::{Pieces, compact, text_of};
 use crate::protocol::openai::arguments;
 use crate::protocol::{Block, Call, Part};
 use crate::tool::Caller;
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 pub(super) struct WireCall<'a> {
     index: Option<i64>,
     #[serde(borrow)]
@@ -20,7 +20,7 @@ pub(super) struct WireCall<'a> {
     extra_content: Option<&'a RawValue>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
 pub(super) struct WireFunction<'a> {
     #[serde(borrow)]
     name: Option<&'a RawValue>,
@@ -39,6 +39,7 @@ pub(super) struct OpenCall {
     id: String,
     pub name: String,
     pub arguments: String,
+    pieces: Pieces,
     /// Gemini's signature, which it needs back.
     extra_content: Option<String>,
 }
@@ -47,11 +48,13 @@ impl From<WireCall<'_>> for OpenCall {
     fn from(wire: WireCall) -> Self {
         let function = wire.function.unwrap_or_default();
         let as_object = || function.arguments.map(|json| compact(json.get()));
+        let mut pieces = Pieces::default();
         Self {
             index: wire.index,
             id: text_of(wire.id).unwrap_or_default(),
             name: text_of(function.name).unwrap_or_default(),
-            arguments: text_of(function.arguments).or_else(as_object).unwrap_or_default(),
+            arguments: pieces.text_of(function.arguments).or_else(as_object).unwrap_or_default(),
+            pieces,
             extra_content: wire.extra_content.map(|json| compact(json.get())),
         }
     }
@@ -60,7 +63,11 @@ impl From<WireCall<'_>> for OpenCall {
 impl OpenCall {
     pub fn bytes(&self) -> usize {
         let extra = self.extra_content.as_ref().map_or(0, String::len);
-        self.id.len() + self.name.len() + self.arguments.len() + extra
+        self.id.len()
+            + self.name.len()
+            + self.arguments.len()
+            + extra
+            + usize::from(self.pieces.is_waiting())
     }
 
     pub fn has_whole_arguments(&self) -> bool {
@@ -105,8 +112,8 @@ impl OpenCall {
     }
 }
 
-/// Adds a piece of a stream to the call that it belongs to.
-pub(super) fn add_piece(calls: &mut Vec<OpenCall>, piece: OpenCall) {
+/// Adds a piece of a stream to the call that it belongs to. `piece` was read from `wire`.
+pub(super) fn add_piece(calls: &mut Vec<OpenCall>, piece: OpenCall, wire: WireCall) {
     let Some(call) = position(calls, &piece).map(|position| &mut calls[position]) else {
         return calls.push(piece);
     };
@@ -122,7 +129,13 @@ pub(super) fn add_piece(calls: &mut Vec<OpenCall>, piece: OpenCall) {
     if call.name.is_empty() {
         call.name = piece.name;
     }
-    call.arguments += &piece.arguments;
+    if call.pieces.is_waiting() {
+        let written = wire.function.and_then(|function| function.arguments);
+        call.arguments += &call.pieces.text_of(written).unwrap_or_default();
+    } else {
+        call.arguments += &piece.arguments;
+        call.pieces = piece.pieces;
+    }
     call.extra_content = piece.extra_content.or(call.extra_content.take());
 }
 

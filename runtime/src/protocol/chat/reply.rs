@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::calls::{OpenCall, WireCall, WireFunction, add_piece};
 use super::history::Said;
-use crate::protocol::json::{text_of, value_of};
+use crate::protocol::json::{Pieces, text_of, value_of};
 use crate::protocol::openai::WireUsage;
 use crate::protocol::{ApiError, Assembler, Delta, OnDelta, Reply, StopReason};
 
@@ -49,6 +49,9 @@ pub(super) struct Draft {
     model: Option<String>,
     usage: WireUsage,
     said: Said,
+    content: Pieces,
+    reasoning: Pieces,
+    reasoning_content: Pieces,
     has_refused: bool,
     finish_reason: Option<String>,
     /// Snowflake's are empty, so only `[DONE]` ends its reply.
@@ -156,7 +159,8 @@ impl Draft {
                 on_delta(delta(text));
             }
         };
-        let (named, short) = (text_of(message.reasoning_content), text_of(message.reasoning));
+        let named = self.reasoning_content.text_of(message.reasoning_content);
+        let short = self.reasoning.text_of(message.reasoning);
         if let Some(text) = &named {
             said.reasoning_content.get_or_insert_default().push_str(text);
         }
@@ -166,7 +170,7 @@ impl Draft {
 
         let refusal = text_of(message.refusal).unwrap_or_default();
         self.has_refused |= !refusal.is_empty();
-        let mut text = text_of(message.content).unwrap_or_default() + &refusal;
+        let mut text = self.content.text_of(message.content).unwrap_or_default() + &refusal;
         // Mistral's content may be a list.
         if message.content.is_some_and(|json| json.get().starts_with('[')) {
             for part in value_of::<Vec<Value>>(message.content).unwrap_or_default() {
@@ -184,15 +188,20 @@ impl Draft {
         for detail in value_of::<Vec<Value>>(message.reasoning_details).unwrap_or_default() {
             add_detail(&mut said.reasoning_details, detail, is_whole);
         }
-        let calls = message.tool_calls.filter(|calls| !calls.is_empty());
-        let calls = calls.or_else(|| Some(vec![message.function_call?.into()]));
-        for call in calls.into_iter().flatten().map(OpenCall::from).filter(|call| call.bytes() > 0)
-        {
+        let mut calls = message.tool_calls.unwrap_or_default();
+        if calls.is_empty() {
+            calls.extend(message.function_call.map(WireCall::from));
+        }
+        for wire in calls {
+            let call = OpenCall::from(wire);
             let (before, bytes) = (said.calls.len(), call.bytes());
+            if bytes == 0 {
+                continue;
+            }
             if is_whole {
                 said.calls.push(call);
             } else {
-                add_piece(&mut said.calls, call);
+                add_piece(&mut said.calls, call, wire);
             }
             *kept_bytes += bytes + (said.calls.len() - before) * CALL_BYTES;
         }

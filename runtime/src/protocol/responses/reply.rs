@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::items;
-use crate::protocol::json::{compact, text_of, value_of};
+use crate::protocol::json::{Pieces, compact, value_of};
 use crate::protocol::openai::WireUsage;
 use crate::protocol::{
     ApiError, Assembler, Block, Delta, OnDelta, Part, Reply, StopReason, joined_text,
@@ -129,6 +129,7 @@ pub(super) struct Draft {
     has_begun: bool,
     /// Whether deltas have told of the item that is under way.
     has_told: bool,
+    told: Pieces,
     /// Of that item, until it comes whole.
     delta_bytes: usize,
     item_bytes: usize,
@@ -193,7 +194,7 @@ impl Draft {
     fn tell(&mut self, text: Option<&RawValue>, delta: fn(String) -> Delta, on_delta: OnDelta) {
         self.has_told = true;
         if let Some(on_delta) = on_delta
-            && let Some(text) = text_of(text).filter(|text| !text.is_empty())
+            && let Some(text) = self.told.text_of(text).filter(|text| !text.is_empty())
         {
             on_delta(delta(text));
         }

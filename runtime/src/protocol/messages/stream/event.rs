@@ -4,9 +4,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::protocol::json::Pieces;
 use crate::protocol::messages::reply::WireMessage;
 use crate::protocol::messages::usage::WireUsage;
-use crate::protocol::{ApiError, Delta, json};
+use crate::protocol::{ApiError, Delta};
 
 #[derive(Deserialize)]
 pub(super) struct Event<'a> {
@@ -62,14 +63,12 @@ impl<'a> Event<'a> {
 }
 
 impl BlockDelta<'_> {
-    pub fn announce(&self, on_delta: &mut dyn FnMut(Delta)) {
-        let readable =
-            |raw: Option<&RawValue>| json::text(raw?.get()).filter(|text| !text.is_empty());
-        if let Some(delta) = readable(self.text)
-            .map(Delta::Text)
-            .or_else(|| readable(self.thinking).map(Delta::Thinking))
-        {
-            on_delta(delta);
+    pub fn announce(&self, announced: &mut Pieces, on_delta: &mut dyn FnMut(Delta)) {
+        let mut readable = |raw| announced.text_of(raw).filter(|text| !text.is_empty());
+        if let Some(text) = readable(self.text) {
+            on_delta(Delta::Text(text));
+        } else if let Some(text) = readable(self.thinking) {
+            on_delta(Delta::Thinking(text));
         }
     }
 }

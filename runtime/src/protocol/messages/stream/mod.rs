@@ -9,12 +9,14 @@ use self::event::{BlockDelta, Event, MessageDelta, unreadable};
 use self::open_block::OpenBlock;
 use super::block;
 use super::reply::WireMessage;
+use crate::protocol::json::Pieces;
 use crate::protocol::{ApiError, Assembler, Delta, OnDelta, Reply};
 
 #[derive(Default)]
 pub(super) struct Draft {
     message: Option<WireMessage>,
     blocks: Vec<OpenBlock>,
+    announced: Pieces,
     /// What is kept, which is far less than what is received.
     kept_bytes: usize,
     stopped: bool,
@@ -43,7 +45,7 @@ impl Assembler for Draft {
                 }
                 self.kept_bytes += block.extend(&delta);
                 if let Some(on_delta) = on_delta {
-                    delta.announce(on_delta);
+                    delta.announce(&mut self.announced, on_delta);
                 }
             }
             "content_block_start" => {
@@ -52,7 +54,7 @@ impl Assembler for Draft {
                 if let (Some(on_delta), Ok(start)) =
                     (on_delta, serde_json::from_str::<BlockDelta>(block.get()))
                 {
-                    start.announce(on_delta);
+                    start.announce(&mut self.announced, on_delta);
                 }
                 self.open(block, false);
             }
