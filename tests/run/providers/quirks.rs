@@ -260,3 +260,10 @@ async fn a_surrogate_pair_may_be_cut_in_text() {
         assert_eq!(heard, whole);
     }
 }
+
+#[tokio::test]
+async fn reasoning_details_that_are_no_list_are_passed_over() {
+    let delta = json!({"content": "Done", "reasoning_details": 0});
+    let canned = Canned::start([ok(&sse(&[chunk(delta, Some("stop"))]))]).await;
+    assert_eq!(agent(Api::Chat, &canned, &Probe::new()).run("Go").await.unwrap().text(), "Done");
+}

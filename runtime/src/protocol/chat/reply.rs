@@ -184,7 +184,8 @@ impl Draft {
         said.text += &text;
         announce(text, Delta::Text);
 
-        *kept_bytes += message.reasoning_details.map_or(0, |json| json.get().len() - 2);
+        *kept_bytes +=
+            message.reasoning_details.map_or(0, |json| json.get().len().saturating_sub(2));
         for detail in value_of::<Vec<Value>>(message.reasoning_details).unwrap_or_default() {
             add_detail(&mut said.reasoning_details, detail, is_whole);
         }
