@@ -6,7 +6,7 @@ use bytes::Bytes;
 use reqwest::header::HeaderValue;
 use serde_json::{Map, Value};
 
-use super::{Body, ServerTool};
+use super::{Body, RUN_PYTHON, ServerTool};
 use crate::tool::{ForcedTool, Tool};
 
 /// Whether the model must use a tool. A forced choice holds for the first request of each
@@ -127,6 +127,18 @@ pub(crate) struct Offer<'a> {
     /// The description of the local sandbox's tool, if there is one.
     pub run_python: Option<String>,
     pub server_tools: &'a [ServerTool],
+}
+
+impl Offer<'_> {
+    /// The tools of ours that the model may call itself.
+    pub(super) fn direct_names(&self) -> HashSet<String> {
+        let direct = self.tools.iter().filter(|tool| tool.direct || !self.is_hosted);
+        let mut names: HashSet<_> = direct.map(|tool| tool.name.clone()).collect();
+        if self.run_python.is_some() {
+            names.insert(RUN_PYTHON.to_owned());
+        }
+        names
+    }
 }
 
 /// An [`Offer`] as it is sent.

@@ -12,17 +12,18 @@ use crate::tool::{DefinitionError, Tool, Tools, canonical};
 struct Entry {
     name: String,
     json: String,
-    is_direct: bool,
     is_deferred: bool,
 }
 
 pub(super) fn list(offer: &Offer) -> Result<ToolList, String> {
     let mut entries: Vec<_> = server_tools(offer)?.into_iter().map(server_entry).collect();
+    // This API can be made to use a server tool too.
+    let mut direct_names = offer.direct_names();
+    direct_names.extend(entries.iter().map(|entry| entry.name.clone()));
     for tool in &offer.tools {
         entries.push(Entry {
             name: tool.name.clone(),
             json: definition(tool, offer.is_hosted),
-            is_direct: tool.direct || !offer.is_hosted,
             is_deferred: tool.defer_loading,
         });
     }
@@ -48,8 +49,6 @@ pub(super) fn list(offer: &Offer) -> Result<ToolList, String> {
         last.json = definition.to_string();
     }
     let json_with_breakpoint = array(&entries);
-    entries.retain(|entry| entry.is_direct);
-    let direct_names = entries.into_iter().map(|entry| entry.name).collect();
     Ok(ToolList {
         json,
         json_with_breakpoint,
@@ -123,7 +122,6 @@ fn server_entry(mut tool: ServerTool) -> Entry {
     Entry {
         name: tool.field("name").to_owned(),
         json: tool.0.to_string(),
-        is_direct: true,
         is_deferred: tool.0["defer_loading"] == true,
     }
 }
@@ -135,7 +133,6 @@ fn run_python_entry(description: &str) -> Entry {
         json: format!(
             r#"{{"name":"{RUN_PYTHON}","description":{description},"input_schema":{RUN_PYTHON_SCHEMA}}}"#
         ),
-        is_direct: true,
         is_deferred: false,
     }
 }

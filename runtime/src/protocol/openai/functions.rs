@@ -1,7 +1,5 @@
 //! Tools as functions, and the arguments of their calls.
 
-use std::collections::HashSet;
-
 use bytes::Bytes;
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -71,11 +69,6 @@ pub(crate) fn tool_list(offer: &Offer, mut entries: Vec<String>) -> Result<ToolL
         definition.sort_all_objects();
         entries.push(definition.to_string());
     }
-    let direct = offer.tools.iter().filter(|tool| tool.direct || !offer.is_hosted);
-    let mut direct_names: HashSet<_> = direct.map(|tool| tool.name.clone()).collect();
-    if offer.run_python.is_some() {
-        direct_names.insert(RUN_PYTHON.to_owned());
-    }
     let json = match entries.is_empty() {
         true => Bytes::new(),
         false => format!("[{}]", entries.join(",")).into(),
@@ -85,7 +78,7 @@ pub(crate) fn tool_list(offer: &Offer, mut entries: Vec<String>) -> Result<ToolL
         json,
         is_hosted: offer.is_hosted,
         has_container: false,
-        direct_names,
+        direct_names: offer.direct_names(),
     })
 }
 
