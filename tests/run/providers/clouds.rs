@@ -133,3 +133,16 @@ async fn the_clouds_errors_keep_their_words() {
         assert_has(canned.builder().build().unwrap().run("Go").await.unwrap_err(), shown);
     }
 }
+
+/// An expiry is a time of the system's clock, which a test cannot pause.
+#[tokio::test]
+async fn a_token_is_renewed_before_it_expires_and_serves_while_that_fails() {
+    let canned = Canned::start([said("a"), said("b"), said("c")]).await;
+    let agent = with_tokens(&canned, |number| (number != 1).then_some(Duration::from_secs(6)));
+    // Each wait is a little over half of what is left of the first token.
+    for wait in [0, 3050, 1500] {
+        tokio::time::sleep(Duration::from_millis(wait)).await;
+        agent.run("Go").await.unwrap();
+    }
+    assert_eq!(tokens(&canned), "002");
+}
