@@ -4,7 +4,7 @@
 //! ANTHROPIC_API_KEY=... cargo test --test live -- --ignored --nocapture --skip providers::
 //! ```
 //!
-//! It makes about eighty small requests, which are billed, and takes a few minutes. The model is
+//! It makes about a hundred and twenty small requests, which are billed, and takes a few minutes. The model is
 //! `TOOLWRIGHT_TEST_MODEL`, or else one that accepts a forced `tool_choice`.
 
 mod providers;
@@ -15,9 +15,10 @@ use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
+use toolwright::conversation::File;
 use toolwright::{
-    Agent, AgentBuilder, Client, Conversation, Event, Reason, Thinking, ToolChoice, Tools, tool,
-    tools,
+    Agent, AgentBuilder, Client, ClientBuilder, Conversation, Event, Prompt, Reason, ServerTool,
+    Thinking, ToolChoice, Tools, tool, tools,
 };
 
 /// The secret number.
@@ -72,9 +73,12 @@ async fn hidden_number() -> u32 {
 static TOOLS: Tools = tools![secret_number, slow_number, broken, nothing];
 const QUESTION: &str = "Print the secret number from a script, then tell me it.";
 
+fn model() -> String {
+    std::env::var("TOOLWRIGHT_TEST_MODEL").unwrap_or_else(|_| "claude-opus-5".into())
+}
+
 fn builder() -> Result<AgentBuilder> {
-    let model = std::env::var("TOOLWRIGHT_TEST_MODEL").unwrap_or_else(|_| "claude-opus-5".into());
-    Ok(Agent::builder(Client::from_env()?, model).tools(&TOOLS))
+    Ok(Agent::builder(Client::from_env()?, model()).tools(&TOOLS))
 }
 
 async fn finds_the_number(
@@ -126,12 +130,57 @@ async fn a_continuation_can_be_sent_twice() -> Result<()> {
 }
 
 async fn a_file_goes_in_and_out() -> Result<()> {
-    let prompt = toolwright::Prompt::new(
+    let prompt = Prompt::new(
         "Add the secret number to the one in the file, and give me the sum as sum.txt.",
     );
-    let file = toolwright::conversation::File::new("number.txt", "1000")?;
+    let file = File::new("number.txt", "1000")?;
     let files = builder()?.build()?.run(prompt.attach_file(file)).await?.files();
     ensure!(files.iter().any(|file| file.bytes().starts_with(b"8391")), "the files were {files:?}");
+    Ok(())
+}
+
+/// The file comes with a later question, when there is a container already.
+async fn a_late_file_is_found_by_its_portable_name() -> Result<()> {
+    let agent = Agent::builder(Client::from_env()?, model());
+    let agent = agent.server_tool(ServerTool::code_execution()).build()?;
+    let mut conversation = Conversation::new();
+    agent.ask(&mut conversation, "Print 6 * 7 with code.").await?;
+    let prompt = Prompt::new(
+        "Copy `$INPUT_DIR/año 1_2.txt` to `$OUTPUT_DIR/copy.txt`. Do not look elsewhere.",
+    );
+    let prompt = prompt.attach_file(File::new("año 1:2.txt", "7391")?);
+    let files = agent.ask(&mut conversation, prompt).await?.files();
+    ensure!(files.iter().any(|file| file.bytes() == b"7391"), "the files were {files:?}");
+    Ok(())
+}
+
+/// Only the words of an error tell that an upload is gone.
+async fn an_upload_that_does_not_exist_is_sent_again() -> Result<()> {
+    let prompt = Prompt::new("Only say OK.").attach_file(File::new("number.txt", "7391")?);
+    let mut stored = json!(builder()?.build()?.run(prompt).await?.conversation());
+    for id in stored["state"]["uploads"].as_object_mut().context("no uploads")?.values_mut() {
+        *id = "file_011CAAAAAAAAAAAAAAAAAAAA".into();
+    }
+    stored["state"]["container"] = json!(null);
+    let question = "Which number is in the file?";
+    finds_the_number(builder()?.threads(false), &mut serde_json::from_value(stored)?, question)
+        .await
+}
+
+/// Only the words of an error tell that a model takes no system message in a history.
+async fn an_older_model_takes_an_instruction() -> Result<()> {
+    let agent = Agent::builder(Client::from_env()?, "claude-haiku-4-5").build()?;
+    let mut conversation = Conversation::new();
+    agent.ask(&mut conversation, "Say hello.").await?;
+    conversation.instruct("Be brief.")?;
+    agent.ask(&mut conversation, "Say goodbye.").await?;
+    Ok(())
+}
+
+/// With an HTTP client of the user's, a refused bearer token would cost a second request.
+async fn a_key_works_as_a_bearer_token() -> Result<()> {
+    let client = ClientBuilder::from_env().auth_token(std::env::var("ANTHROPIC_API_KEY")?);
+    Agent::builder(client.build()?, model()).build()?.run("Say hello.").await?;
     Ok(())
 }
 
@@ -250,6 +299,10 @@ async fn live_api_behaves_as_assumed() {
             a_container_that_does_not_exist_is_replaced().await,
         ),
         ("a script finds an attached file, and its own comes back", a_file_goes_in_and_out().await),
+        ("a later question can bring a file", a_late_file_is_found_by_its_portable_name().await),
+        ("a lost upload is sent again", an_upload_that_does_not_exist_is_sent_again().await),
+        ("a key works as a bearer token", a_key_works_as_a_bearer_token().await),
+        ("an older model takes an instruction", an_older_model_takes_an_instruction().await),
         ("a trimmed history is accepted", goes_on_after(|chat| Ok(chat.keep_last(1)?)).await),
         ("so is a rewound one", goes_on_after(|chat| Ok(chat.rewind(1)?)).await),
         ("so is an instruction", goes_on_after(|chat| Ok(chat.instruct("Be brief.")?)).await),

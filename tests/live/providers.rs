@@ -1,10 +1,13 @@
-//! Each other provider completes a script, and what we assume of OpenAI's programs holds.
+//! Each other provider completes a script and goes on from it, and what we assume of OpenAI's programs holds.
 //!
 //! Run one by its name, with that provider's variables and its model in `TOOLWRIGHT_TEST_MODEL`.
 
-use toolwright::{Agent, Client, ClientBuilder, Conversation, Decision, Sandbox, tool, tools};
+use toolwright::conversation::File;
+use toolwright::{
+    Agent, Client, ClientBuilder, Conversation, Decision, Prompt, Sandbox, tool, tools,
+};
 
-#[derive(serde::Serialize, schemars::JsonSchema)]
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 struct Stock {
     units: u32,
 }
@@ -28,9 +31,24 @@ fn agent(client: ClientBuilder, sandbox: impl Into<Sandbox>) -> Agent {
 }
 
 async fn completes_a_script(agent: Agent) {
-    let answer =
-        agent.run("How many units of tea are in stock? Give the digits alone.").await.unwrap();
+    let mut conversation = Conversation::new();
+    let question = "How many units of tea are in stock? Give the digits alone.";
+    let answer = agent.ask(&mut conversation, question).await.unwrap();
     assert!(answer.text().contains("7391") && answer.summary().pauses > 0, "{}", answer.text());
+
+    // Whoever refuses a system message here must do so in words that we know.
+    conversation.instruct("Be brief.").unwrap();
+    let answer = agent.ask(&mut conversation, "Say the digits again.").await.unwrap();
+    assert!(answer.text().contains("7391"), "{}", answer.text());
+    conversation.keep_last(1).unwrap();
+    agent.ask(&mut conversation, "Say goodbye.").await.unwrap();
+}
+
+async fn copies_a_file(client: ClientBuilder) {
+    let file = File::new("number.txt", "7391").unwrap();
+    let prompt = Prompt::new("Give me a copy of the file, as copy.txt.").attach_file(file);
+    let files = agent(client, Sandbox::hosted()).run(prompt).await.unwrap().files();
+    assert!(files.iter().any(|file| file.bytes() == b"7391"), "{files:?}");
 }
 
 macro_rules! providers {
@@ -47,6 +65,10 @@ providers! {
     live_api_bedrock_runtime: Client::bedrock(), Sandbox::local();
     live_api_bedrock_mantle: Client::bedrock_mantle(), Sandbox::local();
     live_api_aws: Client::aws(), Sandbox::hosted();
+    // Without a key, requests are signed. No document names the service for `bedrock-runtime`.
+    live_api_signed_bedrock_runtime: Client::bedrock().api_key(""), Sandbox::local();
+    live_api_signed_bedrock_mantle: Client::bedrock_mantle().api_key(""), Sandbox::local();
+    live_api_signed_aws: Client::aws().api_key(""), Sandbox::hosted();
     live_api_vertex: Client::vertex(), Sandbox::local();
     live_api_foundry: Client::foundry(), Sandbox::hosted();
     live_api_openai_responses: Client::openai(), Sandbox::hosted();
@@ -74,4 +96,37 @@ async fn live_api_openai_lets_a_program_be_abandoned_or_resumed_late() {
     let id = waiting.calls_to_decide().next().unwrap().id().to_owned();
     waiting.decide(&id, Decision::Allow).unwrap();
     agent.resume(&mut waiting).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs OPENAI_API_KEY, and is billed"]
+async fn live_api_openai_gives_a_program_text_without_an_output_schema() {
+    let (agent, mut waiting) = (agent(Client::openai(), Sandbox::hosted()), Conversation::new());
+    let question =
+        "Order tea. Have the program emit `typeof` the raw result, and tell me that word alone.";
+    agent.ask(&mut waiting, question).await.unwrap_err();
+    let id = waiting.calls_to_decide().next().unwrap().id().to_owned();
+    waiting.decide(&id, Decision::Allow).unwrap();
+    let answer = agent.resume(&mut waiting).await.unwrap();
+    assert!(answer.text().contains("string"), "{}", answer.text());
+}
+
+#[tokio::test]
+#[ignore = "needs OPENAI_API_KEY, and is billed"]
+async fn live_api_openai_gives_a_typed_answer_after_a_program() {
+    let agent = agent(Client::openai(), Sandbox::hosted());
+    let answer = agent.run("How much tea is in stock?").typed::<Stock>().await.unwrap();
+    assert_eq!(answer.value().units, 7391);
+}
+
+#[tokio::test]
+#[ignore = "needs this provider's credentials, and is billed"]
+async fn live_api_aws_has_the_files_api() {
+    copies_a_file(Client::aws()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs this provider's credentials, and is billed"]
+async fn live_api_foundry_has_the_files_api() {
+    copies_a_file(Client::foundry()).await;
 }
