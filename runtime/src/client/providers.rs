@@ -31,7 +31,10 @@ impl Client {
     /// requests are signed with credentials from AWS's usual chain.
     pub fn aws() -> ClientBuilder {
         let builder = on_aws(&route::AWS, variable("ANTHROPIC_AWS_BASE_URL"));
-        variable("ANTHROPIC_AWS_WORKSPACE_ID").into_iter().fold(builder, ClientBuilder::workspace)
+        match variable("ANTHROPIC_AWS_WORKSPACE_ID") {
+            Some(id) => builder.workspace(id),
+            None => builder,
+        }
     }
 
     /// Claude on Google's Vertex AI. It has no hosted scripts.

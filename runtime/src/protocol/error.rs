@@ -204,7 +204,9 @@ impl ApiError {
             _ if says("does not support programmatic tool calling")
                 || (says("code_execution") || says("programmatic")) && says("not supported") =>
             {
-                "Choose a newer model, or run scripts on this machine with `.sandbox(Sandbox::local())` (feature `local`)".into()
+                "Choose a newer model, or run scripts on this machine with \
+                 `.sandbox(Sandbox::local())` (feature `local`)"
+                    .into()
             }
             (_, Some(401)) if key.is_empty() => "Check the key given to the client".into(),
             (_, Some(401)) => format!("Check {key}, or the key given to the client"),
@@ -212,9 +214,12 @@ impl ApiError {
                 "Redirects are not followed: set the base URL to the final address".into()
             }
             (_, Some(404 | 405)) | (ApiErrorKind::Malformed, _) if self.0.is_of_files => {
-                "Files need the Files API at this address, or else `.sandbox(Sandbox::local())`".into()
+                "Files need the Files API at this address, or else `.sandbox(Sandbox::local())`"
+                    .into()
             }
-            (_, Some(404)) if self.message().starts_with("model") => "Check the model's name".into(),
+            (_, Some(404)) if self.message().starts_with("model") => {
+                "Check the model's name".into()
+            }
             (_, Some(404)) if self.error_type().is_none() => {
                 format!("Check the base URL: `{path}` is added to it")
             }

@@ -14,7 +14,9 @@ pub(super) fn describe(root: &str, saved: &Value, now: &Value) -> String {
     compare(root, Some(saved), Some(now), &mut found);
     let hidden = found.len().saturating_sub(MAX_SHOWN);
     found.truncate(MAX_SHOWN);
-    found.extend((hidden > 0).then(|| format!("  and {hidden} more\n")));
+    if hidden > 0 {
+        found.push(format!("  and {hidden} more\n"));
+    }
     found.concat()
 }
 

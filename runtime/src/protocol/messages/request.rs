@@ -188,7 +188,8 @@ fn check(options: &Options, tools: &ToolList) -> Result<(), String> {
         ),
         (
             tools.is_hosted && !options.parallel_calls,
-            "`parallel_calls(false)` does not work with hosted scripts: remove it, or use `.concurrency(1)` to run calls one at a time",
+            "`parallel_calls(false)` does not work with hosted scripts: remove it, or use \
+             `.concurrency(1)` to run calls one at a time",
         ),
         (
             options.compact_at.is_some_and(|tokens| tokens < 50_000),

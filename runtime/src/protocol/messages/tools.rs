@@ -103,7 +103,11 @@ fn server_tools(offer: &Offer) -> Result<Vec<ServerTool>, String> {
     if offer.is_hosted {
         match tools.iter().find(|tool| tool.field("name") == "code_execution") {
             Some(own) if own.field("type") < "code_execution_20260120" => {
-                return Err("programmatic tools need `code_execution_20260120` or later: remove the older server tool, and that one is added".into());
+                return Err(
+                    "programmatic tools need `code_execution_20260120` or later: remove the \
+                            older server tool, and that one is added"
+                        .into(),
+                );
             }
             Some(_) => {}
             None => tools.insert(0, ServerTool::code_execution()),

@@ -181,7 +181,9 @@ impl Service {
             }
             (Err(_), None) => {}
             (Ok(reply), _) => {
-                continued.inspect(|(id, _)| threads.mark_continued(id));
+                if let Some((id, _)) = continued {
+                    threads.mark_continued(id);
+                }
                 if let Some(threading) = threading.as_ref().filter(|_| !ends_thread(reply)) {
                     threads.store(text(&reply["id"]), history, threading);
                 }

@@ -43,13 +43,17 @@ pub fn response(
     };
     if !stream {
         let mut body = reply.to_string().into_bytes();
-        body.truncate(if fault.is_some() { body.len() / 2 } else { body.len() });
+        if fault.is_some() {
+            body.truncate(body.len() / 2);
+        }
         return Some(Payload::response(200, "application/json", body, ending));
     }
     let mut events = events(&reply);
     if fault.is_some() {
         events.truncate(events.len().div_ceil(2));
-        events.extend((ending == Ending::Complete).then(|| event(&overloaded().body())));
+        if ending == Ending::Complete {
+            events.push(event(&overloaded().body()));
+        }
     }
     Some(Payload::response(200, "text/event-stream; charset=utf-8", events.concat(), ending))
 }
@@ -100,7 +104,9 @@ fn events(reply: &Value) -> Vec<Value> {
                 |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
             ),
         );
-        events.extend((!is_cut).then(|| json!({"type": "content_block_stop", "index": index})));
+        if !is_cut {
+            events.push(json!({"type": "content_block_stop", "index": index}));
+        }
     }
     events.extend([end, stop]);
     events

@@ -117,12 +117,11 @@ impl Recording {
             .waiting
             .first()
             .map(|(number, ..)| format!("recorded request {number} was never sent\n"));
-        replay.drift.clone().or(unsent).map_or(Ok(()), |problem| {
-            let path = self.path.display();
-            Err(TestError::new(format!(
-                "{path}: {problem}Run the test with {RECORD}=1 to record it again."
-            )))
-        })
+        let Some(problem) = replay.drift.clone().or(unsent) else { return Ok(()) };
+        let path = self.path.display();
+        Err(TestError::new(format!(
+            "{path}: {problem}Run the test with {RECORD}=1 to record it again."
+        )))
     }
 }
 

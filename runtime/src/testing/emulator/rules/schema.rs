@@ -84,8 +84,8 @@ pub fn find_cycle(root: &Value) -> Option<String> {
                     path[start..].iter().filter_map(|target| target.rsplit('/').next()).collect();
                 return Some(names.join(" -> "));
             }
-            if let Some(cycle) =
-                cleared.insert(target).then(|| visit(root, path, cleared)).flatten()
+            if cleared.insert(target)
+                && let Some(cycle) = visit(root, path, cleared)
             {
                 return Some(cycle);
             }
