@@ -27,7 +27,7 @@ fn journal(data: &[u8]) -> Vec<u8> {
         }
         _ => line.to_vec(),
     });
-    let header = data.starts_with(b"{").then(|| format!("toolwright-checkpoint 1 {:020}\n", 0));
+    let header = data.starts_with(b"{").then(|| format!("toolwright-checkpoint 2 {:020}\n", 0));
     header.map(String::into_bytes).into_iter().chain(lines).collect::<Vec<_>>().concat()
 }
 

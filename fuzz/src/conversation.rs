@@ -25,6 +25,13 @@ pub fn check_and_finish(conversation: &mut Conversation) {
     conversation.items_with_script_results().for_each(drop);
     check_storable(&conversation.fork());
 
+    for trim in [Conversation::keep_last, Conversation::rewind] {
+        let mut trimmed = conversation.clone();
+        if trim(&mut trimmed, 1).is_ok() {
+            check_storable(&trimmed);
+        }
+    }
+
     let mut abandoned = conversation.clone();
     abandoned.abandon();
     assert_eq!(abandoned.next(), Next::Question);

@@ -2,9 +2,11 @@
 
 mod conversation;
 mod mutate;
+mod replies;
 
 pub use conversation::{check_and_finish, check_storable};
 pub use mutate::mutate_json;
+pub use replies::{check_replies, check_sendable};
 
 thread_local! {
     static RUNTIME: tokio::runtime::Runtime =

@@ -9,6 +9,9 @@ mod calls;
 mod edits;
 mod file;
 mod files;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod history;
 mod import;
 mod item;

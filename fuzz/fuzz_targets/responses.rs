@@ -1,0 +1,11 @@
+//! Response bodies of OpenAI's Responses API, plain or streamed, with a form feed between them.
+
+#![no_main]
+
+use toolwright_fuzz::{check_replies, mutate_json};
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
+    mutate_json(data, size, max_size, seed)
+});
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| check_replies("responses", data));

@@ -1,0 +1,34 @@
+//! Lets the fuzzers reach the decoders of OpenAI's protocols, which otherwise only an agent does.
+
+use bytes::Bytes;
+
+use super::{Conversation, Reason};
+use crate::protocol::{self, ApiError, Protocol, Reply};
+
+fn named(name: &str) -> &'static dyn Protocol {
+    protocol::named(name).expect("the fuzzer names a protocol")
+}
+
+/// As [`Reply::from_json`], in this protocol.
+pub fn from_json(protocol: &str, body: &[u8]) -> Result<Reply, ApiError> {
+    named(protocol).read_reply(body)
+}
+
+/// As [`Reply::from_stream`], in this protocol, and with the deltas decoded for a listener.
+pub fn from_stream(protocol: &str, chunks: &[&[u8]]) -> Result<Reply, ApiError> {
+    let mut reader = named(protocol).stream_reader();
+    for chunk in chunks {
+        reader.push(Bytes::copy_from_slice(chunk), Some(&mut drop))?;
+    }
+    reader.finish()
+}
+
+/// As [`Conversation::receive`], in this protocol.
+pub fn receive(
+    protocol: &str,
+    conversation: &mut Conversation,
+    reply: Reply,
+) -> Result<(), Reason> {
+    conversation.speak(named(protocol))?;
+    conversation.receive_in(reply, None)
+}
