@@ -7,10 +7,10 @@ use crate::files::{TOOLS, list_files, read_file, write_file};
 use crate::{POSTS, TASK, copy_of_site, model};
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn three_calls_make_a_dark_index_with_escaped_titles() -> anyhow::Result<()> {
     let ways = [
         (Sandbox::hosted(), model::script_turns()),
-        #[cfg(target_os = "linux")]
         (Sandbox::local().into(), model::script_turns()),
         (Sandbox::none(), model::direct_turns()),
     ];

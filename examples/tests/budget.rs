@@ -29,6 +29,7 @@ async fn expected(db: &Db) -> Vec<String> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_answer_follows_the_data_in_every_sandbox() {
     let db = Db::sample().unwrap();
     let before = expected(&db).await;
@@ -41,6 +42,5 @@ async fn the_answer_follows_the_data_in_every_sandbox() {
     assert_ne!(after, before);
     assert_eq!(answer(&db, Sandbox::hosted(), false).await, after);
     assert_eq!(answer(&db, Sandbox::none(), true).await, after);
-    #[cfg(target_os = "linux")]
     assert_eq!(answer(&db, Sandbox::local().into(), false).await, after);
 }

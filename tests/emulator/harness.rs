@@ -87,8 +87,8 @@ async fn an_agent_runs_on_a_scripted_model() {
     assert_eq!((&*call.name, &call.input), ("price", &json!({"item": "tea"})));
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_same_turns_are_seen_alike_in_both_sandboxes() {
     let failing = "import sys\nprint(await price({'item': 'tea'}))\nprint('odd', file=sys.stderr)\nsys.exit(3)";
     for (code, expected) in [(failing, r#"("300\n", "odd\n", 3)"#), ("pass", r#"("", "", 0)"#)] {

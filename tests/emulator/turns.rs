@@ -83,10 +83,10 @@ async fn a_reply_that_clients_discard_still_counts_as_a_turn() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_script_of_an_earlier_question_is_not_seen() {
     let report = || Turn::reply(|seen| format!("[{}]", seen.stdout().trim()));
-    let local = cfg!(target_os = "linux").then(|| Sandbox::local().into());
-    for sandbox in [Sandbox::hosted()].into_iter().chain(local) {
+    for sandbox in [Sandbox::hosted(), Sandbox::local().into()] {
         let emulator =
             Emulator::start([Turn::script("print(1)"), report(), report()]).await.unwrap();
         let builder = Agent::builder(emulator.client(), "claude-opus-5-5").sandbox(sandbox);

@@ -22,6 +22,7 @@ fn definition(tools: &Tools, name: &str) -> Value {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn every_name_reaches_its_own_tool() {
     let script = format!(
         "for f in [get_user, get_user_2, get_user_3, get_user_4, tool_print, tool_3d, tool_run_python]:

@@ -72,10 +72,9 @@ fn assert_fails<T: std::fmt::Debug>(result: Result<T, impl ToString>, expected: 
     assert!(message.contains(expected), "{message:?} does not contain {expected:?}");
 }
 
-/// Asserts that an agent's script prints `expected`, in every sandbox that this system has.
+/// Asserts that an agent's script prints `expected`, in either sandbox.
 async fn assert_prints(tools: &Tools, script: &str, expected: &str) {
-    let local = cfg!(target_os = "linux").then(|| Sandbox::local().into());
-    for sandbox in [Sandbox::hosted()].into_iter().chain(local) {
+    for sandbox in [Sandbox::hosted(), Sandbox::local().into()] {
         let echo = Turn::reply(|seen| format!("{}{}", seen.stdout(), seen.stderr()));
         let emulator = Emulator::start([Turn::script(script), echo]).await.unwrap();
         let agent = Agent::builder(emulator.client(), "claude-opus-5-5").tools(tools);

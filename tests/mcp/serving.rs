@@ -17,6 +17,7 @@ async fn tools_of(server: &HttpServer) -> Tools {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn scripts_call_it_over_stdio_and_http() {
     let server = library::server().http(0).await.unwrap();
     let child = library_server().connect().await.unwrap();

@@ -20,9 +20,9 @@ await fetch_record({'id': 3})
 print('got', 'all')";
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_script_is_shown_with_its_calls_in_either_sandbox() {
-    let local = cfg!(target_os = "linux").then(|| Sandbox::local().into());
-    for sandbox in [Sandbox::hosted()].into_iter().chain(local) {
+    for sandbox in [Sandbox::hosted(), Sandbox::local().into()] {
         let turns =
             [Turn::text("Let me look.").and(Turn::script(SCRIPT)), Turn::text("All there.")];
         let (emulator, report) = (Emulator::start(turns).await.unwrap(), Report::new());

@@ -126,8 +126,8 @@ async fn crash_at(step: i64, bench: &Bench, store: &str) -> Option<(String, Conv
     Some((ledger, FileStore::open(folder.path().join("run")).await.unwrap().1))
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_killed_local_script_goes_on_and_reports_each_payment_truly() {
     if let Some(folder) = env::var_os("TOOLWRIGHT_TEST_FOLDER") {
         return child(folder.into(), Sandbox::local().into()).await;

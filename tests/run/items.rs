@@ -49,8 +49,8 @@ async fn a_question_with_calls_reads_in_order_from_either_end() {
     assert_eq!(json!(backwards), items);
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_script_reads_the_same_wherever_it_ran() {
     let code = "import sys\nprint(await double({'n': 4}))\nprint('careful', file=sys.stderr)";
     for sandbox in [Sandbox::hosted(), Sandbox::local().into()] {

@@ -7,6 +7,7 @@ fn local(bench: &Bench) -> AgentBuilder<Probe, state::Given> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn two_hundred_calls_take_two_requests() {
     let bench = Bench::new([sum_script(200), printed()]).await;
     let (events, answer) = watch(local(&bench).build().unwrap().run("Go")).await;
@@ -28,6 +29,7 @@ async fn two_hundred_calls_take_two_requests() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn calls_run_together_and_pass_hooks_and_approval() {
     let script = "import asyncio\nprint(*await asyncio.gather(meet(), meet(), meet(), refund(cents=9), fail(), return_exceptions=True))";
     let bench = Bench::new([Turn::script(script), printed()]).await;
@@ -46,6 +48,7 @@ async fn calls_run_together_and_pass_hooks_and_approval() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn without_replay_variables_last_as_long_as_the_conversation_value() {
     let bench =
         Bench::new([Turn::script("kept = 7"), echo(), Turn::script("print(kept)"), echo()]).await;
@@ -62,6 +65,7 @@ async fn without_replay_variables_last_as_long_as_the_conversation_value() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_pause_limit_stops_the_script_and_the_run() {
     let bench = Bench::new([sum_script(5), echo()]).await;
     let agent = local(&bench).max_pauses(3).build().unwrap();
@@ -75,6 +79,7 @@ async fn the_pause_limit_stops_the_script_and_the_run() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_script_without_code_is_an_error_result() {
     let bench = Bench::new([Turn::call("run_python", json!({ "source": "1" })), echo()]).await;
     assert_has(local(&bench).build().unwrap().run("Go").await.unwrap().text(), "the string `code`");

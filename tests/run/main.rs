@@ -12,12 +12,10 @@ mod importing;
 mod items;
 mod limits;
 mod llama_cpp;
-#[cfg(target_os = "linux")]
 mod local;
 mod providers;
 mod recordings;
 mod records;
-#[cfg(target_os = "linux")]
 mod replay;
 mod requests;
 mod room;
@@ -53,6 +51,4 @@ macro_rules! in_protocol {
 
 in_protocol!(messages, Messages);
 in_protocol!(responses, Responses);
-// Its scripts are local.
-#[cfg(target_os = "linux")]
 in_protocol!(chat, Chat);

@@ -38,6 +38,7 @@ async fn told(run: Run<'_>) -> String {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_gather_is_one_request_for_decisions_and_goes_on_from_its_line() {
     let script = "import asyncio\nprint('before')\nopen('f', 'w').write(await double(n=21))\n\
         async def one(i):\n    await asyncio.sleep(i / 500)\n    return await refund(cents=i)\n\
@@ -86,6 +87,7 @@ async fn a_gather_is_one_request_for_decisions_and_goes_on_from_its_line() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn waiting_is_no_part_of_a_scripts_timeouts_and_the_time_of_day_is_real() {
     let script = "import asyncio, time\nbegan = time.time()\n\
         print(await asyncio.wait_for(refund(cents=1), 3), time.time() - began > 3)";
@@ -99,6 +101,7 @@ async fn waiting_is_no_part_of_a_scripts_timeouts_and_the_time_of_day_is_real() 
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_sleep_is_not_slept_again_and_a_replay_has_a_time_limit() {
     let script =
         "import asyncio, time\ntime.sleep(2)\nawait asyncio.sleep(2)\nprint(await refund(cents=1))";
@@ -114,6 +117,7 @@ async fn a_sleep_is_not_slept_again_and_a_replay_has_a_time_limit() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_retry_loop_does_not_repeat_an_unknown_outcome() {
     let script = "await double(n=1)\nfor attempt in range(3):\n    try: await hang()\n    \
         except ToolError as error: print(str(error)[:30])\nprint(await double(n=2))";
@@ -140,6 +144,7 @@ async fn a_retry_loop_does_not_repeat_an_unknown_outcome() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn variables_and_files_are_rebuilt_only_when_a_script_needs_them() {
     let first = "import os, random\nkept = random.random(), await double(n=2)\nopen('f', 'w').write(repr(kept))\nprint(os.getcwd())";
     let second = "print(open('f').read() == repr(kept), kept[1])";
@@ -158,6 +163,7 @@ async fn variables_and_files_are_rebuilt_only_when_a_script_needs_them() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_difference_stops_the_script_before_any_tool_runs() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("orders.txt");
@@ -196,6 +202,7 @@ async fn a_difference_stops_the_script_before_any_tool_runs() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_script_that_cannot_be_replayed_asks_for_no_yes_and_still_reports_its_calls() {
     let in_a_thread = "import asyncio\nawait asyncio.to_thread(lambda: asyncio.run(fill(bytes=1)))";
     for (opening, sandbox, why) in [
@@ -226,6 +233,7 @@ async fn a_script_that_cannot_be_replayed_asks_for_no_yes_and_still_reports_its_
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_journal_holds_what_the_script_was_given() {
     let bench = scripts(&["await fill(bytes=9)"]).await;
     let agent = bench.builder().sandbox(Sandbox::local());
@@ -240,6 +248,7 @@ async fn the_journal_holds_what_the_script_was_given() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn trimming_deletes_journals_and_says_when_variables_went_with_them() {
     let turn = Turn::from_fn(|seen| match seen.results().pop() {
         Some(result) => Turn::text(result.output),
@@ -268,6 +277,7 @@ async fn trimming_deletes_journals_and_says_when_variables_went_with_them() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn neither_a_fork_nor_an_abandoned_script_runs_an_approved_call() {
     let turns = [Turn::script("await double(n=1)\nawait refund(cents=5)"), Turn::text("Ok.")];
     let bench = Bench::new(turns).await;
@@ -305,6 +315,7 @@ impl Checkpoint for Counter {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_store_is_asked_to_save_no_more_than_it_has_to() {
     let tools: Tools<Probe> = tools![read];
     let saves = async |script: &str, saves_only_changes| {
@@ -323,6 +334,7 @@ async fn a_store_is_asked_to_save_no_more_than_it_has_to() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_file_grows_by_what_is_new() {
     let size_after = async |calls| {
         let bench = scripts(&[&format!("for _ in range({calls}): await fill(bytes=1000)")]).await;
@@ -336,6 +348,7 @@ async fn a_file_grows_by_what_is_new() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_denial_stops_no_call_that_was_allowed() {
     let script = "import asyncio\nasync def one(i):\n    await refund(cents=i)\n    await double(n=i)\n\
         await asyncio.gather(*map(one, range(300)))";
@@ -366,6 +379,7 @@ async fn dawdle() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_timeout_does_not_give_up_a_call_while_the_others_settle() {
     let script = "import asyncio\nprint(*await asyncio.gather(asyncio.wait_for(refund(cents=1), 2), dawdle()))";
     let (bench, tools): (_, Tools<Probe>) = (scripts(&[script]).await, tools![dawdle]);
@@ -378,6 +392,7 @@ async fn a_timeout_does_not_give_up_a_call_while_the_others_settle() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_change_to_a_shared_module_or_folder_is_a_difference() {
     for (changed, opening) in
         [("rates.py", "import rates"), ("new.csv", "os.listdir(sys.path[-1])")]
@@ -404,6 +419,7 @@ async fn a_change_to_a_shared_module_or_folder_is_a_difference() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_damaged_journal_is_refused_or_harmless() {
     let script = "import asyncio\nawait double(n=1)\nawait asyncio.gather(refund(cents=1), fail(), return_exceptions=True)";
     let bench = scripts(&[script]).await;

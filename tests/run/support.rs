@@ -104,7 +104,7 @@ async fn overrun() {
 
 /// Fail.
 #[tool(programmatic, direct)]
-async fn fail() -> anyhow::Result<u8> {
+pub async fn fail() -> anyhow::Result<u8> {
     Err(anyhow::anyhow!("password=hunter2").context("the database is down"))
 }
 
@@ -160,7 +160,11 @@ impl Api {
 
     /// Hosted, where there is such a one.
     pub fn sandbox(self) -> Sandbox {
-        static LOCAL: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::local().into());
+        static LOCAL: LazyLock<Sandbox> = LazyLock::new(|| {
+            // These tests write their own scripts, and are not about confinement.
+            let unconfined = Sandbox::local().launcher(["env"]).replay(true);
+            if cfg!(confines) { Sandbox::local() } else { unconfined }.into()
+        });
         if self == Self::Chat { LOCAL.clone() } else { Sandbox::hosted() }
     }
 }
@@ -168,7 +172,7 @@ impl Api {
 pub struct Bench {
     pub emulator: Emulator,
     pub probe: Arc<Probe>,
-    api: Api,
+    pub api: Api,
 }
 
 impl Bench {

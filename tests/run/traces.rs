@@ -67,11 +67,12 @@ async fn tokens_are_integers_and_failures_have_a_status() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_script_is_the_parent_of_its_calls_and_a_call_of_what_it_does() {
-    let mut sandboxes = vec![(Sandbox::hosted(), "execute_tool code_execution")];
-    if cfg!(target_os = "linux") {
-        sandboxes.push((Sandbox::local().into(), "execute_tool run_python"));
-    }
+    let sandboxes = [
+        (Sandbox::hosted(), "execute_tool code_execution"),
+        (Sandbox::local().into(), "execute_tool run_python"),
+    ];
     for (sandbox, script) in sandboxes {
         let bench = Bench::new([Turn::script("await traced({})\n1 / 0"), Turn::text("Ok")]).await;
         let spans = Spans::of(bench.builder().sandbox(sandbox)).await;

@@ -65,8 +65,8 @@ async fn a_fork_shares_no_id_container_or_thread() {
     assert!(!request["container"].is_null() && request["messages"].as_array().unwrap().len() == 1);
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_fork_shares_no_process() {
     let count = [Turn::script("x = globals().get('x', 0) + 1\nprint(x)"), printed()];
     let bench = Bench::new([count.clone(), count].concat()).await;

@@ -30,6 +30,7 @@ fn assert_stayed_small() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_gather_may_be_larger_than_memory() {
     if given().is_none() {
         return assert_passes(again(&mut this_program(), Path::new("alone")));
@@ -40,6 +41,7 @@ async fn a_gather_may_be_larger_than_memory() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn results_do_not_pile_up_in_a_slow_hook() {
     if given().is_none() {
         return assert_passes(again(&mut this_program(), Path::new("alone")));
@@ -56,6 +58,7 @@ async fn results_do_not_pile_up_in_a_slow_hook() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_held_call_does_not_time_out() {
     let mut session = Session::adjusted(|builder| {
         let builder = builder.concurrency(4).batch_timeout(Duration::from_secs(3));
@@ -67,6 +70,7 @@ async fn a_held_call_does_not_time_out() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_script_that_reads_nothing_runs_out_of_time_and_its_other_calls_never_start() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
 
@@ -84,6 +88,7 @@ async fn a_script_that_reads_nothing_runs_out_of_time_and_its_other_calls_never_
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn held_calls_leave_a_tools_slots_to_other_conversations() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
 

@@ -86,6 +86,7 @@ many = asyncio.gather(*(pay(n=n) for n in range(600)))
 await started(count=2)";
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn cancelled_calls_that_wait_for_a_slot_never_start() {
     for cancel in [
         "many.cancel()",
@@ -101,6 +102,7 @@ async fn cancelled_calls_that_wait_for_a_slot_never_start() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_failed_task_group_cancels_its_calls() {
     let code = "
 async def fail():
@@ -122,6 +124,7 @@ await pay(n=999)";
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_cancellation_counts_before_the_event_loop_turns_again() {
     let code = format!(
         "{MANY}
@@ -135,6 +138,7 @@ time.sleep(0.3)"
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_cancelled_call_is_withdrawn_from_its_approver() {
     /// Lets the script go on only once the question is dropped.
     struct Question(Arc<Bank>);
@@ -166,6 +170,7 @@ try: await pay_much(n=1)\nexcept ZeroDivisionError: pass",
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_script_that_ends_starts_no_more_calls_and_the_model_hears_which_ran() {
     for end in ["", "1 / 0", "os._exit(1)"] {
         let code = format!(
@@ -182,6 +187,7 @@ await started(count=2)
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_model_hears_of_a_result_that_was_sent_but_never_read() {
     // The answers arrive during the nested loop, while the tasks of the outer one cannot run.
     let code = "

@@ -3,9 +3,8 @@
 
 use std::fs;
 use std::net::{TcpListener, UdpSocket};
-use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
+use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -77,6 +76,7 @@ const CHANGES: [&str; 16] = [
 ];
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn other_files_cannot_be_read() {
     let (_folder, targets) = folder_with_a_file();
     let attempts = [
@@ -89,12 +89,14 @@ async fn other_files_cannot_be_read() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn other_files_cannot_be_changed() {
     let (_folder, targets) = folder_with_a_file();
     assert_refused(Sandbox::local(), &targets, &CHANGES).await;
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn shared_files_can_be_read_but_not_changed() {
     let (folder, targets) = folder_with_a_file();
     let sandbox = Sandbox::local().read_only(folder.path());
@@ -104,6 +106,7 @@ async fn shared_files_can_be_read_but_not_changed() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_installation_cannot_be_changed() {
     let virtualenv = crate::options::virtualenv();
     let targets = "import installed; file = installed.__file__; folder = os.path.dirname(file)";
@@ -116,6 +119,7 @@ async fn the_installation_cannot_be_changed() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn another_conversations_scratch_folder_is_out_of_reach() {
     let mut other = Session::new(Sandbox::local()).await;
     let targets =
@@ -129,14 +133,19 @@ async fn another_conversations_scratch_folder_is_out_of_reach() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn no_socket_can_be_reached() {
     let folder = tempfile::tempdir().unwrap();
     let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
     let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
     let _stream = UnixListener::bind(folder.path().join("stream")).unwrap();
     let _datagram = UnixDatagram::bind(folder.path().join("datagram")).unwrap();
-    let name = SocketAddr::from_abstract_name(folder.path().to_str().unwrap()).unwrap();
-    let _abstract = UnixListener::bind_addr(&name).unwrap();
+    #[cfg(target_os = "linux")]
+    let _abstract = {
+        use std::os::linux::net::SocketAddrExt;
+        let name = SocketAddrExt::from_abstract_name(folder.path().to_str().unwrap());
+        UnixListener::bind_addr(&name.unwrap()).unwrap()
+    };
     let (tcp_port, udp_port) = (tcp.local_addr().unwrap().port(), udp.local_addr().unwrap().port());
     let targets = format!("folder, tcp, udp = {}, {tcp_port}, {udp_port}", quoted(&folder));
     let attempts = [
@@ -151,6 +160,7 @@ async fn no_socket_can_be_reached() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn no_process_can_be_started() {
     let attempts = [
         "os.waitpid(os.fork() or os._exit(0), 0)",
@@ -165,6 +175,7 @@ async fn no_process_can_be_started() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn other_processes_cannot_be_signalled_or_inspected() {
     // It ends when its stdin is dropped.
     let mut other = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
@@ -190,6 +201,7 @@ async fn other_processes_cannot_be_signalled_or_inspected() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_worker_keeps_none_of_its_parents_powers() {
     let attempts = [
         "os.kill(os.getppid(), 0)",
@@ -202,6 +214,7 @@ async fn a_worker_keeps_none_of_its_parents_powers() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_start_up_code_is_as_confined_as_a_script() {
     let (_folder, targets) = folder_with_a_file();
     let attempts = ["open(file)", "os.fork() or os._exit(0)", "os.kill(os.getppid(), 0)"];
@@ -214,6 +227,7 @@ async fn the_start_up_code_is_as_confined_as_a_script() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn nothing_in_proc_can_be_read() {
     let attempts = [
         "os.listdir('/proc')",
@@ -227,6 +241,7 @@ async fn nothing_in_proc_can_be_read() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_worker_has_no_privileges_and_cannot_shed_its_ties() {
     let mut session = Session::new(Sandbox::local()).await;
     let pid = session.worker_pid().await;
@@ -243,6 +258,7 @@ async fn the_worker_has_no_privileges_and_cannot_shed_its_ties() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_hosts_environment_and_descriptors_are_not_inherited() {
     let Some(secret) = given() else {
         let (folder, _) = folder_with_a_file();

@@ -37,6 +37,7 @@ pub async fn compare(corpus: &str, sandbox: LocalSandbox) -> usize {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn standard_library() {
     assert!(compare(include_str!("corpus/stdlib.txt"), Sandbox::local()).await >= 50);
 }

@@ -32,6 +32,7 @@ fn holds(pid: u32, needle: &str) -> bool {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_parent_never_holds_a_script_a_result_or_a_folders_name() {
     let mut session = Session::new(Sandbox::local()).await;
     let code = "import os; kept = await echo(text='a private ' + 'result'); print(os.getcwd())";
@@ -53,6 +54,7 @@ fn open_files(pid: u32) -> HashSet<PathBuf> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn no_descriptor_is_shared_with_the_parent_or_another_worker() {
     let mut first = Session::new(Sandbox::local()).await;
     let mut second = first.sibling();
@@ -87,6 +89,7 @@ fn starting_with(code: &str) -> (tempfile::TempDir, LocalSandbox) {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn no_random_generator_is_shared() {
     let (_folder, sandbox) =
         starting_with("import random, ssl; own = random.Random(); ssl.RAND_bytes(1)");
@@ -118,6 +121,7 @@ async fn pandas_is_loaded_once_and_its_generators_are_not_shared() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn what_python_opens_at_its_start_is_not_shared_either() {
     let file = "import os; held = open(os.__file__, 'rb', buffering=0)";
     let memory = "import mmap; held = mmap.mmap(-1, 4096)";
@@ -135,6 +139,7 @@ async fn what_python_opens_at_its_start_is_not_shared_either() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_library_that_cannot_be_loaded_ahead_fails_in_the_start_up_code() {
     let virtualenv = virtualenv();
     for (source, told) in [("raise OSError('no BLAS')", "no BLAS"), ("import os; os._exit(9)", "9")]
@@ -148,6 +153,7 @@ async fn a_library_that_cannot_be_loaded_ahead_fails_in_the_start_up_code() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_new_worker_has_the_files_and_packages_of_today() {
     let (virtualenv, folder) = (virtualenv(), tempfile::tempdir().unwrap());
     let (data, numpy) =
@@ -171,6 +177,7 @@ async fn a_new_worker_has_the_files_and_packages_of_today() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_parent_that_is_killed_is_replaced_and_no_variable_is_lost() {
     let mut session = Session::new(Sandbox::local()).await;
     session.print("total = await add(a=1, b=2)").await;
@@ -185,6 +192,7 @@ async fn a_parent_that_is_killed_is_replaced_and_no_variable_is_lost() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_parent_goes_with_the_last_agent_and_conversation() {
     let mut session = Session::new(Sandbox::local()).await;
     let parent = parent_of(&mut session).await;

@@ -18,6 +18,7 @@ fn exists(folder: &String) -> bool {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_oldest_is_ended_and_comes_back_with_its_variables() {
     let mut first = Session::new(Sandbox::local().idle_limit(2)).await;
     let (mut second, mut third) = (first.sibling(), first.sibling());
@@ -30,6 +31,7 @@ async fn the_oldest_is_ended_and_comes_back_with_its_variables() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn one_that_cannot_be_replayed_stays_and_does_not_count() {
     let mut large = Session::new(Sandbox::local().idle_limit(1).journal_limit(10_000)).await;
     let (mut second, mut third) = (large.sibling(), large.sibling());
@@ -42,6 +44,7 @@ async fn one_that_cannot_be_replayed_stays_and_does_not_count() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_script_that_waits_for_a_yes_goes_on_with_no_call_repeated() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
 

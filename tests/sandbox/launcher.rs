@@ -48,6 +48,7 @@ async fn a_launcher_that_fails_later_says_why() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn a_worker_that_outlives_its_launcher_still_ends() {
     let launcher = ["sh", "-c", r#""$@"; exit"#, "sh"];
     let mut session =

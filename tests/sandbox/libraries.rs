@@ -44,6 +44,7 @@ print(pl.scan_parquet("sorted.parquet").group_by("code").len().collect(engine="s
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_memory_barrier_reaches_the_workers_own_threads_only() {
     let number = if cfg!(target_arch = "x86_64") { 324 } else { 283 };
     let code = format!(

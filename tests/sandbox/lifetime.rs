@@ -51,6 +51,7 @@ async fn until_asleep(name: &str) {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn an_idle_worker_does_not_keep_its_thread_in_the_host_awake() {
     /// Return once the worker's thread sleeps.
     #[tool(programmatic, timeout = "30s")]
@@ -67,6 +68,7 @@ async fn an_idle_worker_does_not_keep_its_thread_in_the_host_awake() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn conversations_never_share_a_worker() {
     let mut session = Session::new(Sandbox::local()).await;
     session.print("secret = 1; open('file', 'w')").await;
@@ -80,6 +82,7 @@ async fn conversations_never_share_a_worker() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_worker_and_its_folder_go_with_the_conversation() {
     let mut session = Session::new(Sandbox::local()).await;
     let pid = session.worker_pid().await;
@@ -92,6 +95,7 @@ async fn the_worker_and_its_folder_go_with_the_conversation() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn background_threads_are_frozen_between_scripts() {
     let mut session = Session::new(Sandbox::local()).await;
     session.print("import threading\ndef spin():\n  while True: pass\nthreading.Thread(target=spin, daemon=True).start()").await;
@@ -101,6 +105,7 @@ async fn background_threads_are_frozen_between_scripts() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_worker_killed_between_scripts_is_replaced_and_the_model_told() {
     let mut session = Session::new(Sandbox::local()).await;
     let pid = session.worker_pid().await;
@@ -115,6 +120,7 @@ async fn a_worker_killed_between_scripts_is_replaced_and_the_model_told() {
 }
 
 #[test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 fn the_worker_survives_the_thread_that_started_it() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let mut session = runtime.block_on(Session::new(Sandbox::local()));
@@ -159,12 +165,14 @@ async fn assert_dies_with_its_host(sandbox: impl Into<Sandbox>, code: &str) {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_confined_worker_dies_with_its_host() {
     // This never lets another Python thread run, so only the kernel can end it.
     assert_dies_with_its_host(Sandbox::local(), "sum(range(10 ** 11))").await;
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn a_launched_worker_dies_with_its_host() {
     assert_dies_with_its_host(Sandbox::local().launcher(["env"]), "for _ in range(10 ** 10): pass")
         .await;

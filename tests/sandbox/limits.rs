@@ -18,6 +18,7 @@ pause = b'P' + bytes(4)
 ";
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn endless_loops_and_sleeps() {
     let mut session = Session::new(Sandbox::local().time_limit(SECOND)).await;
     for code in ["while True: pass", "import asyncio; await asyncio.Future()", "9 ** 9 ** 9"] {
@@ -27,18 +28,21 @@ async fn endless_loops_and_sleeps() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn time_between_calls_adds_up() {
     let code = "import time\nwhile True: time.sleep(0.1); await add(a=1, b=1)";
     Session::new(Sandbox::local().time_limit(SECOND)).await.breach(code, "time limit").await;
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn waiting_for_tools_takes_none_of_the_time() {
     let mut session = Session::new(Sandbox::local().time_limit(SECOND)).await;
     assert_eq!(session.print("print(await dawdle(milliseconds=1500))").await, "done");
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn computing_behind_a_slow_call_does() {
     static DIED_UNANSWERED: AtomicBool = AtomicBool::new(false);
 
@@ -63,6 +67,7 @@ while True: pass";
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn memory_floods() {
     let mut session = Session::new(Sandbox::local().memory_limit(100 << 20)).await;
     for code in [
@@ -82,6 +87,7 @@ async fn memory_floods() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn long_output_loses_its_middle() {
     let mut session = Session::new(Sandbox::local().output_limit(1024)).await;
     assert_eq!(session.print("print('é' * 512, end='')").await, "é".repeat(512));
@@ -92,6 +98,7 @@ async fn long_output_loses_its_middle() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn output_floods() {
     let mut session = Session::new(Sandbox::local()).await;
     for stream in ["stdout", "stderr"] {
@@ -101,6 +108,7 @@ async fn output_floods() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn scratch_floods() {
     let mut session = Session::new(Sandbox::local().scratch_limit(1 << 20)).await;
     session.print("for i in range(9): open('again', 'wb').write(bytes(900_000))").await;
@@ -124,6 +132,7 @@ os.close(descriptor); os.remove('mapped')";
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn call_floods() {
     let mut session = Session::new(Sandbox::local().call_limit(5)).await;
     for _ in 0..2 {
@@ -136,6 +145,7 @@ async fn call_floods() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn thread_floods() {
     let code = "
 import threading
@@ -145,6 +155,7 @@ for _ in range(300): threading.Thread(target=threading.Event().wait, daemon=True
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn crashes() {
     let mut session = Session::new(Sandbox::local()).await;
     session.breach("import os; os.kill(os.getpid(), 9)", "SIGKILL").await;
@@ -156,6 +167,7 @@ async fn crashes() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn forged_messages() {
     let mut session = Session::new(Sandbox::local()).await;
     for bytes in [
@@ -181,6 +193,7 @@ async fn forged_messages() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn results_that_the_script_does_not_read_count_as_its_memory() {
     let mut session = Session::new(Sandbox::local().memory_limit(256 << 20)).await;
     let calls = r#"b''.join(call(900 + n, b'filler\n{"size":30000000}') for n in range(10))"#;

@@ -1,5 +1,5 @@
 //! The local sandbox, through an agent that talks to the emulator.
-#![cfg(target_os = "linux")]
+#![cfg(unix)]
 
 mod backpressure;
 mod cancelling;

@@ -36,6 +36,7 @@ pub fn site_packages(virtualenv: &Path) -> std::path::PathBuf {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_virtualenv_brings_its_packages_but_not_editable_projects() {
     let virtualenv = virtualenv();
     // Below the prefix, as when a virtualenv is made in a project's root.
@@ -52,6 +53,7 @@ async fn a_virtualenv_brings_its_packages_but_not_editable_projects() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn startup_code_runs_unseen_in_each_fresh_worker() {
     let sandbox = Sandbox::local().startup("rate = 3; print('loading')").startup("rate *= 2");
     let mut session = Session::new(sandbox).await;
@@ -61,6 +63,7 @@ async fn startup_code_runs_unseen_in_each_fresh_worker() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn failed_startup_code_is_reported_and_no_script_runs() {
     let ran = Session::new(Sandbox::local().startup("import not_installed"))
         .await
@@ -75,6 +78,7 @@ async fn failed_startup_code_is_reported_and_no_script_runs() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_model_is_told_what_it_has() {
     let folder = tempfile::tempdir().unwrap();
     let sandbox = Sandbox::local()
@@ -101,6 +105,7 @@ async fn the_model_is_told_what_it_has() {
 }
 
 #[test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 fn a_sandbox_that_cannot_work_fails_the_build_with_the_remedy() {
     let folder = tempfile::tempdir().unwrap();
     let missing = folder.path().join("missing");
@@ -128,6 +133,7 @@ fn a_sandbox_that_cannot_work_fails_the_build_with_the_remedy() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_largest_limits_mean_no_limit() {
     let sandbox =
         Sandbox::local().time_limit(Duration::MAX).memory_limit(u64::MAX).scratch_limit(u64::MAX);
@@ -136,6 +142,7 @@ async fn the_largest_limits_mean_no_limit() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_model_reads_no_line_of_the_startup_code() {
     for (startup, error) in [
         ("def load(): return {}['key'] or 'hunter2'", "KeyError"),
@@ -149,6 +156,7 @@ async fn the_model_reads_no_line_of_the_startup_code() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_sudden_exit_names_the_memory_limit_and_says_if_no_script_ran() {
     let (exit, sandbox) = ("import os; os._exit(1)", Sandbox::local().memory_limit(100 << 20));
     for (sandbox, at_startup) in [(sandbox.clone(), false), (sandbox.startup(exit), true)] {

@@ -88,6 +88,7 @@ async fn compare(corpus: &str) -> usize {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_corpus_prints_the_same_when_suspended_at_each_call() {
     assert!(compare(include_str!("corpus/stdlib.txt")).await > 250);
 }
@@ -110,6 +111,7 @@ async fn assert_replays(sandbox: LocalSandbox, opening: &str, value: &str) -> St
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn chance_and_time_replay_and_are_new_in_each_conversation() {
     for (opening, value) in [
         (
@@ -144,6 +146,7 @@ async fn chance_and_time_replay_and_are_new_in_each_conversation() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn another_threads_sleep_is_as_long_in_a_replay() {
     let opening = "import threading, time\nstop = threading.Event()\n\
         threading.Thread(target=lambda: time.sleep(600) or stop.set(), daemon=True).start()\ntime.sleep(0.05)";
@@ -151,6 +154,7 @@ async fn another_threads_sleep_is_as_long_in_a_replay() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_clocks_functions_pass_for_pythons_own() {
     let opening = "import copy, pickle, time\nclass Timer: now = time.time";
     let value =
@@ -165,6 +169,7 @@ async fn sets_that_hold_none_replay() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_clock_tells_the_real_time() {
     let before = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
     let told =
@@ -207,6 +212,7 @@ print(await echo(text=repr(log)) == repr(log))
 ";
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn two_hundred_runs_with_uneven_calls_all_replay() {
     let sandbox = Sandbox::from(Sandbox::local());
     let half = async |first| {

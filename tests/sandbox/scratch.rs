@@ -26,6 +26,7 @@ fn all_descriptors() -> Vec<File> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_folder_is_removed_though_descriptors_have_run_out() {
     if given().is_none() {
         return assert_leaves_nothing();
@@ -41,6 +42,7 @@ async fn a_folder_is_removed_though_descriptors_have_run_out() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_folder_is_removed_however_deep() {
     if given().is_none() {
         return assert_leaves_nothing();
@@ -50,6 +52,7 @@ async fn a_folder_is_removed_however_deep() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_worker_short_of_descriptors_starts_whole_or_says_why_not() {
     if given().is_none() {
         return assert_leaves_nothing();
@@ -76,6 +79,7 @@ async fn a_worker_short_of_descriptors_starts_whole_or_says_why_not() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_folders_of_a_killed_process_go_with_the_next_and_no_others() {
     if let Some(role) = given() {
         let mut session = Session::new(Sandbox::local()).await;

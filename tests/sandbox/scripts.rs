@@ -8,6 +8,7 @@ use toolwright::{Sandbox, tool, tools};
 use crate::harness::{Session, TOOLS};
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn sequential_calls_cost_no_requests() {
     let mut session = Session::new(Sandbox::local()).await;
     let printed = session.print("print(sum([int(await add(a=i, b=1)) for i in range(200)]))").await;
@@ -16,6 +17,7 @@ async fn sequential_calls_cost_no_requests() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn gathered_calls_run_at_the_same_time() {
     static MEETING: LazyLock<Barrier> = LazyLock::new(|| Barrier::new(20));
 
@@ -32,6 +34,7 @@ async fn gathered_calls_run_at_the_same_time() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_slow_call_holds_up_no_other_task() {
     static GATE: Notify = Notify::const_new();
 
@@ -52,6 +55,7 @@ await slow";
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn an_abandoned_call_answers_no_later_one() {
     let mut session = Session::new(Sandbox::local()).await;
     let code = "
@@ -67,6 +71,7 @@ print(await echo(text='mine'))";
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn top_level_await_mixes_with_asyncio_run() {
     let code = "
 import asyncio
@@ -80,6 +85,7 @@ print(await echo(text='before'), asyncio.run(main()), await main())";
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn variables_and_files_outlast_a_failed_script() {
     let mut session = Session::new(Sandbox::local()).await;
     let ran = session
@@ -90,6 +96,7 @@ async fn variables_and_files_outlast_a_failed_script() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_script_cannot_spoil_the_next_by_accident() {
     let mut session = Session::new(Sandbox::local()).await;
     for code in [
@@ -110,6 +117,7 @@ async fn a_script_cannot_spoil_the_next_by_accident() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_traceback_has_the_lines_of_scripts_only() {
     let mut session = Session::new(Sandbox::local()).await;
     session.print("import json\ndef parse(text):\n    return json.loads(text)").await;
@@ -129,6 +137,7 @@ async fn a_traceback_has_the_lines_of_scripts_only() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_misused_tool_says_how_to_call_it() {
     let mut session = Session::new(Sandbox::local()).await;
     for (code, advice) in [
@@ -144,12 +153,14 @@ async fn a_misused_tool_says_how_to_call_it() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn no_output_gives_a_note() {
     let ran = Session::new(Sandbox::local()).await.run("x = 1").await;
     assert!(ran.stdout.is_empty() && ran.told.contains("printed nothing"), "{ran:?}");
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn results_arrive_whole_up_to_the_limit() {
     let mut session = Session::new(Sandbox::local()).await;
     assert_eq!(
@@ -160,6 +171,7 @@ async fn results_arrive_whole_up_to_the_limit() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn large_traffic_both_ways_does_not_deadlock() {
     let code = "
 import asyncio
@@ -171,6 +183,7 @@ print(sum(await asyncio.gather(*map(relay, range(6)))) >> 20)";
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_variable_named_like_a_tool_is_moved_and_the_model_is_told() {
     let mut session = Session::new(Sandbox::local().startup("echo = 'mine'")).await;
     let first = session.run("add_ = 0; add = await add(a=1, b=2); print(echo_)").await;
@@ -187,6 +200,7 @@ async fn as_json(value: serde_json::Value) -> String {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn everyday_types_are_arguments_here_but_not_in_the_emulator() {
     let code = "
 import datetime, decimal, pathlib, uuid
@@ -215,6 +229,7 @@ print(await as_json(value=[at, numpy.datetime64('2026-01-31', 'ns'), {numpy.int6
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_module_that_a_script_wrote_can_be_imported() {
     let code = "with open('mine.py', 'w') as file: file.write('n = 7')\nimport mine; print(mine.n)";
     let mut session = Session::new(Sandbox::local()).await;

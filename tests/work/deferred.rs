@@ -35,6 +35,7 @@ async fn output(tools: &Tools, script: &str) -> (String, Value) {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn deferred_tools_leave_the_request_and_stay_callable() {
     let script = "print(await merge_asia_lead(token='x'))";
     let (_, whole) = output(&many(), script).await;
@@ -47,6 +48,7 @@ async fn deferred_tools_leave_the_request_and_stay_callable() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_search_gives_signatures_best_first() {
     let script = "import re\n\
         for query in ['exporting the Asian shipments in asia', 'count_africa_lead', 'zzz']:\n    \
@@ -59,6 +61,7 @@ async fn a_search_gives_signatures_best_first() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_slip_is_answered_with_the_signature_or_the_nearest_name() {
     let tools = many().defer_loading();
     let (printed, _) = output(&tools, "await audit_europe_asset(id=1)").await;
@@ -72,6 +75,7 @@ async fn a_slip_is_answered_with_the_signature_or_the_nearest_name() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_users_own_search_tools_keeps_its_name() {
     let own = RuntimeTool::new("search_tools", "Find a spanner.", json!({}), |_, _| async {
         Ok("spanner")
@@ -84,6 +88,7 @@ async fn a_users_own_search_tools_keeps_its_name() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn hooks_do_not_stand_in_the_way_of_a_search_and_it_is_replayed() {
     let script = "found = await search_tools(query='give money back, refund')\n\
         print(found.splitlines()[0], await refund(cents=5))";

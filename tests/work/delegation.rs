@@ -20,6 +20,7 @@ fn lead(bench: &Bench, helper: &Agent) -> AgentBuilder {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn its_events_are_nested_and_its_tokens_counted() {
     for sandbox in both() {
         let told = Turn::reply(|seen| format!("{}: {}", seen.prompt(), seen.result()));
@@ -124,6 +125,7 @@ async fn an_agent_that_calls_itself_comes_to_an_end() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_local_retry_loop_does_not_repeat_what_it_did_before_it_failed() {
     let inner = Bench::new([doubling(4), refunding(5)]).await;
     let script =

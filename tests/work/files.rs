@@ -21,6 +21,7 @@ pub fn contents(answer: &Answer) -> Vec<(String, String)> {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_file_goes_in_and_another_comes_back() {
     let bytes: Vec<u8> = (0..3_000_000_u32).map(|n| (n % 251) as u8).collect();
     for (sandbox, uploads) in both().into_iter().zip([1, 0]) {
@@ -52,6 +53,7 @@ async fn a_file_goes_in_and_another_comes_back() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn files_last_through_stores_forks_and_a_change_of_sandbox() {
     let listing = "import os\nprint([(name, open(name).read()) for name in sorted(os.listdir()) if 'in' in name])";
     let thought = || Turn::thinking("Hm.").and(Turn::script(listing));
@@ -71,6 +73,7 @@ async fn files_last_through_stores_forks_and_a_change_of_sandbox() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn an_answer_has_the_files_of_its_own_question_and_the_last_of_each_name() {
     let write =
         |name: &str, text: &str| Turn::script(format!("open('{name}', 'w').write('{text}')"));
@@ -166,6 +169,7 @@ async fn the_shell_and_the_editor_have_events_and_a_lost_file_is_owned_up_to() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_file_that_no_script_could_read_is_refused_before_any_request() {
     let bench = Bench::new([Turn::script(SHOUT), printed()]).await;
     let bare = || Agent::builder(bench.emulator.client(), MODEL);
@@ -221,6 +225,7 @@ async fn a_recording_holds_its_files() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_file_that_is_rewound_is_out_of_reach() {
     for sandbox in both() {
         let listing = || Turn::script("import os\nprint(os.listdir())");

@@ -27,6 +27,7 @@ async fn seen_after(script: &str) -> (String, Value) {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_script_shows_its_own_image_and_a_tools_also_across_a_replay() {
     let script = "import json\nresult = await shot()\nshow_image(result)\nawait refund(cents=1)\n\
         open('.own', 'wb').write(result.images[0])\nshow_image('.own')\nprint(json.loads(result))";
@@ -38,6 +39,7 @@ async fn a_script_shows_its_own_image_and_a_tools_also_across_a_replay() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn an_image_that_is_not_shown_is_mentioned_and_text_stays_text() {
     let (seen, _) = seen_after("print(await shot(), ascii(await mimic()))").await;
     assert_has(&seen, r#"0 {"page": 1} '\x00images 1\nAAAA\ntext'"#);
@@ -45,6 +47,7 @@ async fn an_image_that_is_not_shown_is_mentioned_and_text_stays_text() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn what_the_api_would_refuse_is_not_sent() {
     for (script, expected) in [
         ("show_image(b'<svg/>')", "takes a PNG"),
@@ -57,6 +60,7 @@ async fn what_the_api_would_refuse_is_not_sent() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_full_conversation_loses_an_image_and_not_what_was_printed() {
     let script = r"show_image(b'GIF89a\2\0\2\0' + bytes(7_000_000)); print('paid')";
     let bench = Bench::new(std::iter::repeat_n(Turn::script(script), 4).chain([printed()])).await;

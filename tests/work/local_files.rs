@@ -10,6 +10,7 @@ async fn run(sandbox: impl Into<Sandbox>, prompt: Prompt, script: &str) -> Answe
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn no_link_is_followed_out_and_private_files_stay() {
     let secret = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&secret, "secret").unwrap();
@@ -27,6 +28,7 @@ async fn no_link_is_followed_out_and_private_files_stay() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn an_attachment_replaces_a_link_and_does_not_write_through_it() {
     let first = "import os\nopen('.target', 'w').write('old')\nos.symlink('.target', 'in.csv')";
     let second = "print(open('in.csv').read(), open('.target').read())";
@@ -38,6 +40,7 @@ async fn an_attachment_replaces_a_link_and_does_not_write_through_it() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn what_is_handed_over_is_bounded_and_the_model_hears_of_the_rest() {
     let script =
         "for name, size in [('a', 6), ('b', 6), ('c', 4)]: open(name, 'w').write('x' * size)";
@@ -52,6 +55,7 @@ async fn what_is_handed_over_is_bounded_and_the_model_hears_of_the_rest() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn an_attachment_comes_back_only_if_it_is_changed() {
     let sandbox = Sandbox::local().startup("open('cache', 'w').write('x')");
     let answer = run(sandbox, with_file("in.csv", "abc"), "open('in.csv').read()").await;
@@ -62,6 +66,7 @@ async fn an_attachment_comes_back_only_if_it_is_changed() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn files_survive_replay_and_come_back_once() {
     let first = "open('first', 'w').write(open('in.csv').read())";
     let second = "open('early', 'w').write(open('first').read() + open('in.csv').read())\n\
@@ -87,6 +92,7 @@ async fn files_survive_replay_and_come_back_once() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_fresh_interpreter_gets_the_attachments_again() {
     let turns = [
         Turn::script("import os\nos._exit(0)"),
@@ -109,12 +115,14 @@ async fn files_pass_through_a_launcher() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_file_that_is_left_open_comes_back_whole() {
     let script = "import csv\ntable = csv.writer(open('tmp_results.csv', 'w'))\ntable.writerows([['x']] * 5000)";
     assert_eq!(run(local(), "Go".into(), script).await.files()[0].bytes().len(), 15_000);
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_replay_without_an_attachment_that_was_cut_is_not_trusted() {
     let count = Turn::script("import os\ncount = len(os.listdir())");
     let turns = |first: Vec<Turn>| {

@@ -1,5 +1,5 @@
 //! What scripts and tools can do beyond calling and answering: search, files, progress, delegation.
-#![cfg(target_os = "linux")]
+#![cfg(unix)]
 
 mod deferred;
 mod delegation;

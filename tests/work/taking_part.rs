@@ -32,6 +32,7 @@ async fn submit(#[context] call: &CallContext, cents: u32) -> Result<(), Failure
 static MORE: Tools<Probe> = tools![load, chatter, submit];
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn progress_arrives_while_the_call_runs() {
     let script = || Turn::script("await load({})");
     for (sandbox, turn) in
@@ -88,6 +89,7 @@ async fn a_tool_ends_the_run_once_the_other_calls_have_settled() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn a_script_makes_no_new_call_after_the_end() {
     let script = "import asyncio\nopen('memo', 'w').write('x')\nawait asyncio.gather(submit({'cents': 7}), double({'n': 1}))\nawait double({'n': 2})";
     for (sandbox, discarded) in
