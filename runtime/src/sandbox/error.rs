@@ -37,8 +37,8 @@ impl fmt::Display for SandboxError {
             Self::Confinement { cause } => write!(
                 f,
                 "the local sandbox cannot confine scripts here: {cause}. It needs Linux 5.13 or newer with Landlock, \
-                 on x86-64 or AArch64. Elsewhere, run Python in a container with `Sandbox::local().launcher([..])`, \
-                 or use `Sandbox::hosted()`"
+                 on x86-64 or AArch64, and a Python that has `ctypes`. Elsewhere, run Python in a container with \
+                 `Sandbox::local().launcher([..])`, or use `Sandbox::hosted()`"
             ),
             Self::Path { path, cause } => {
                 write!(f, "the local sandbox cannot share `{}`: {cause}", path.display())

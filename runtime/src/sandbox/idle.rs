@@ -29,6 +29,16 @@ pub(crate) struct Ticket {
     number: u64,
 }
 
+/// A replay may come out differently, so workers are ended only where they would crowd the process.
+/// Each holds four descriptors, and half of all are left for other uses.
+pub(super) fn default_limit() -> usize {
+    let descriptors = cfg_select! {
+        target_os = "linux" => rustix::process::getrlimit(rustix::process::Resource::Nofile).current,
+        _ => Some(1024u64),
+    };
+    descriptors.map_or(1000, |descriptors| (descriptors / 8).min(1000) as usize)
+}
+
 impl IdleWorkers {
     pub(super) fn new(limit: usize) -> Arc<Self> {
         Arc::new(Self { limit, queue: Mutex::default() })

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::command_line::CommandLine;
 use super::enclosure::Enclosure;
-use super::idle::IdleWorkers;
+use super::idle::{self, IdleWorkers};
 use super::interpreter::{Interpreter, output_of};
 use super::launcher::{Launcher, Local};
 use super::limits::{Limits, Replay, Size};
@@ -58,7 +58,7 @@ impl LocalSandbox {
             limits: Limits::default(),
             replays: None,
             replay: Replay { journal_bytes: 64 << 20, time: Duration::from_secs(300) },
-            idle_limit: 128,
+            idle_limit: idle::default_limit(),
             landlock_abi: None,
         }
     }
@@ -174,7 +174,7 @@ impl LocalSandbox {
     }
 
     /// How many Python processes are kept for conversations that wait for a question, a reply or a
-    /// decision. The default is 128.
+    /// decision. The default is an eighth of this process's limit on open files, and at most 1,000.
     ///
     /// Past it, those that have waited longest are ended, and rebuilt by [`replay`](Self::replay) when
     /// they are next needed. One that cannot be replayed is never ended, and does not count.

@@ -39,7 +39,10 @@ fn main() -> Result<(), Error> {
 async fn converse(chat: &'static Chat) -> Result<(), Error> {
     let (client, sandbox) = match chat.protocol {
         Protocol::Messages if chat.local => {
-            let sandbox = Sandbox::local().startup(&chat.startup).idle_limit(chat.kept.max(128));
+            let mut sandbox = Sandbox::local().startup(&chat.startup);
+            if chat.kept > 0 {
+                sandbox = sandbox.idle_limit(chat.kept);
+            }
             (Client::builder(), sandbox.call_limit(chat.pauses).into())
         }
         Protocol::Messages => (Client::builder(), Sandbox::hosted()),
