@@ -257,3 +257,28 @@ async fn each_item_of_a_tuple_reads_a_null_in_its_own_way() {
     let shown = call(&tools![show], json!({"redo": pair, "undo": pair})).await;
     assert_eq!(shown.unwrap(), "(None, Some(None), Some(None), None)");
 }
+
+#[tokio::test]
+async fn no_limit_is_missed_between_two_floats_or_beside_a_choice() {
+    #[derive(Deserialize, JsonSchema)]
+    struct Link {
+        value: Option<u8>,
+        #[schemars(extend("required" = ["value"]))]
+        next: Option<Box<Link>>,
+    }
+    /// Show them.
+    #[tool]
+    async fn show(#[arg(range(max = 1.0))] share: f32, link: Link) -> String {
+        format!("{share} {:?}", link.next.map(|next| next.value))
+    }
+    let tools: Tools = tools![show];
+    let invoker = tools.invoker().unwrap();
+    for (share, next, is_taken) in [
+        ("1.00000001", r#"{"value":1}"#, true),
+        ("1.00000005960464477539062500001", r#"{"value":1}"#, false),
+        ("1", "{}", false),
+    ] {
+        let arguments = format!(r#"{{"share":{share},"link":{{"next":{next}}}}}"#);
+        assert_eq!(invoker.call("show", &arguments).await.is_ok(), is_taken, "{arguments}");
+    }
+}

@@ -34,6 +34,10 @@ impl Shape {
         let node = &self[id];
         let may_lose_digits = match (node.holder, item) {
             (Holder::Value | Holder::Decimal, Item::Double(_)) => true,
+            // Halfway between two `f32`s, the digits that an `f64` has lost decide which it becomes.
+            (Holder::Single, Item::Double(number)) => {
+                number.next_down() as f32 != number.next_up() as f32
+            }
             (Holder::Decimal, Item::String(text)) => overfills_fixed_decimal(text),
             _ => false,
         };
@@ -65,12 +69,7 @@ impl Shape {
         match &node.choices[..] {
             _ if node.values.is_some() || node.unique_items || node.logic.is_some() => None,
             [] => Some(node),
-            [Choice { branches, .. }]
-                if hops > 0
-                    && node.types.is_none()
-                    && node.limits.is_empty()
-                    && node.properties.is_empty() =>
-            {
+            [Choice { branches, .. }] if hops > 0 && node.leaves_all_to_its_choices() => {
                 // serde reads a struct from a list too.
                 let is_candidate = |&&id: &&NodeId| {
                     self[id].allows_type(kind) || self[id].allows_type(Type::Object)

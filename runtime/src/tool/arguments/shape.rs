@@ -192,6 +192,19 @@ impl Node {
             && self.allows_type(Type::String)
     }
 
+    /// Whether it says nothing itself of a list or an object, or of what is inside one.
+    pub(super) fn leaves_all_to_its_choices(&self) -> bool {
+        self.types.is_none()
+            && self.limits.is_empty()
+            && self.prefix_items.is_empty()
+            && self.items.is_none()
+            && self.properties.is_empty()
+            && self.required.is_empty()
+            && self.pattern_properties.is_empty()
+            && self.other_properties.is_none()
+            && self.property_names.is_none()
+    }
+
     pub(super) fn allows_type(&self, kind: Type) -> bool {
         let fits =
             |&allowed: &Type| allowed == kind || (allowed, kind) == (Type::Number, Type::Integer);
