@@ -38,21 +38,30 @@ fn read_stream(protocol: &str, body: &[u8]) -> Result<Reply, ApiError> {
     whole
 }
 
-/// Each call has one result, in the order of the calls, and no message of the Messages API is empty.
+/// Each call has one result, and no message of the Messages API is empty.
 pub fn check_sendable(protocol: &str, conversation: &Conversation) {
     // A `Value` cannot hold all JSON: not half a surrogate pair, for one.
     let Ok(messages) = serde_json::from_str::<Vec<Value>>(&conversation.messages_json()) else {
         return;
     };
-    let (mut calls, mut results) = (Vec::new(), Vec::new());
+    let (mut calls, mut results, mut was_reply) = (Vec::new(), Vec::new(), false);
     for message in &messages {
         match protocol {
             "messages" => {
-                let blocks = message["content"].as_array().unwrap();
-                assert!(!blocks.is_empty() && blocks.iter().all(|block| block["type"].is_string()));
+                let content = &message["content"];
+                let blocks = content.as_array().map_or(&[][..], Vec::as_slice);
+                assert!(
+                    !blocks.is_empty() || content.as_str().is_some_and(|text| !text.is_empty())
+                );
+                assert!(blocks.iter().all(|block| block["type"].is_string()));
                 let of_type = |kind| blocks.iter().filter(move |block| block["type"] == kind);
                 results.extend(of_type("tool_result").map(|block| &block["tool_use_id"]));
-                assert_eq!(results.len(), calls.len(), "results follow their calls at once");
+                // To the API, two messages of one role are one.
+                let is_reply = message["role"] == "assistant";
+                if is_reply && !was_reply {
+                    assert_eq!(results.len(), calls.len(), "results come before the next reply");
+                }
+                was_reply = is_reply;
                 calls.extend(of_type("tool_use").map(|block| &block["id"]));
             }
             "chat" if message["role"] == "tool" => results.push(&message["tool_call_id"]),
@@ -63,6 +72,9 @@ pub fn check_sendable(protocol: &str, conversation: &Conversation) {
             _ if message["type"] == "function_call_output" => results.push(&message["call_id"]),
             _ => {}
         }
+    }
+    for ids in [&mut calls, &mut results] {
+        ids.sort_by_key(|id| id.to_string());
     }
     assert_eq!(results, calls);
 }

@@ -73,3 +73,20 @@ fn any_prompt_that_can_be_stored_loads_as_a_prompt() {
         assert_eq!(loaded.next(), Next::Request);
     }
 }
+
+#[test]
+fn a_record_cannot_take_the_results_of_calls_away() {
+    let mut conversation = load(half_answered()).unwrap();
+    conversation.answer("b", Ok(Output::Text("4".into()))).unwrap();
+    let (whole, revision) = (json!(conversation), conversation.revision());
+    let cut = json!({"version": 2, "after": revision, "revisions": [revision], "from": 2, "messages": []});
+    let error = Conversation::from_records([whole.to_string(), cut.to_string()]).unwrap_err();
+    assert_has(error, "takes the results of calls away");
+}
+
+#[test]
+fn a_stored_result_of_chat_completions_must_have_its_role() {
+    let stored = include_str!("stored/version-2-chat.json");
+    let changed = stored.replace(r#"\"role\":\"tool\""#, r#"\"role\":\"fool\""#);
+    assert_has(serde_json::from_str::<Conversation>(&changed).unwrap_err(), "the result of call");
+}

@@ -23,12 +23,13 @@ pub fn from_stream(protocol: &str, chunks: &[&[u8]]) -> Result<Reply, ApiError> 
     reader.finish()
 }
 
-/// As [`Conversation::receive`], in this protocol.
+/// Takes a reply in this protocol, as a run does.
 pub fn receive(
     protocol: &str,
     conversation: &mut Conversation,
-    reply: Reply,
+    mut reply: Reply,
 ) -> Result<(), Reason> {
     conversation.speak(named(protocol))?;
+    conversation.tell_calls_apart(&mut reply.blocks);
     conversation.receive_in(reply, None)
 }

@@ -9,6 +9,7 @@ use super::history::Kind;
 use super::pending::Pending;
 use super::state::ServerCall;
 use super::{Conversation, CutOff, Next, Phase, Reason, UsageError};
+use crate::protocol::messages::Messages;
 use crate::protocol::{Block, Citation, Part, Reply, StopReason, ThreadUse, joined_text};
 
 pub(super) const GO_ON: &str = "Your reply was cut off here. Please go on.";
@@ -17,6 +18,7 @@ impl Conversation {
     /// Takes the reply to the request that [`next`](Self::next) asked for. After
     /// [`Reason::CutOff`] the conversation is still valid, and asks for a request again.
     pub fn receive(&mut self, reply: Reply) -> Result<(), Reason> {
+        self.speak(&Messages)?;
         self.receive_in(reply, None)
     }
 

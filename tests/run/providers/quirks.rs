@@ -267,3 +267,23 @@ async fn reasoning_details_that_are_no_list_are_passed_over() {
     let canned = Canned::start([ok(&sse(&[chunk(delta, Some("stop"))]))]).await;
     assert_eq!(agent(Api::Chat, &canned, &Probe::new()).run("Go").await.unwrap().text(), "Done");
 }
+
+#[tokio::test]
+async fn a_reply_of_the_messages_api_cannot_enter_another_protocols_conversation() {
+    let canned = Canned::start([done()]).await;
+    let answer = agent(Api::Chat, &canned, &Probe::new()).run("Go").await.unwrap();
+    let mut chat = answer.into_conversation();
+    chat.ask("More").unwrap();
+    let refusal = chat.receive(reply("end_turn", json!([text_block("Hi")]))).unwrap_err();
+    assert_has(refusal, "in the protocol `chat`");
+}
+
+#[tokio::test]
+async fn a_programs_call_without_an_id_never_runs() {
+    let caller = json!({"type": "program", "caller_id": "p"});
+    let call = json!({"type": "function_call", "name": "double", "arguments": "{\"n\":1}", "caller": caller});
+    let end = json!({"type": "response.completed", "response": {"output": [call]}});
+    let (canned, probe) = (Canned::start([ok(&sse(&[end]))]).await, Probe::new());
+    assert_has(agent(Api::Responses, &canned, &probe).run("Go").await.unwrap_err(), "call_id");
+    assert_eq!(probe.log(), [""; 0]);
+}

@@ -129,6 +129,9 @@ fn apply(conversation: &mut Conversation, record: v2::Record) -> Result<(), Stri
     if record.from < held {
         conversation.pending = Pending::default();
         conversation.history.truncate(record.from);
+        if record.messages.is_empty() && ends_in_calls(conversation) {
+            return Err("it takes the results of calls away, and leaves the calls".into());
+        }
     }
     for text in &record.revisions {
         let next = revision(text)?;
@@ -151,6 +154,12 @@ fn apply(conversation: &mut Conversation, record: v2::Record) -> Result<(), Stri
         conversation.state.value = state(stored)?;
     }
     check(conversation)
+}
+
+fn ends_in_calls(conversation: &Conversation) -> bool {
+    let history = &conversation.history;
+    history.last_kind() == Some(Kind::Reply)
+        && conversation.blocks(history.len() - 1).iter().any(|block| block.call().is_some())
 }
 
 fn add_message(conversation: &mut Conversation, message: v2::Message) -> Result<(), String> {

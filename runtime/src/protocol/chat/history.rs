@@ -168,7 +168,10 @@ pub(super) fn results(mut blocks: Vec<Bytes>) -> Vec<Bytes> {
 }
 
 pub(super) fn read_result(json: String) -> serde_json::Result<Block> {
-    let Fields { content, tool_call_id, .. } = serde_json::from_str(&json)?;
+    let Fields { role: "tool", content, tool_call_id, .. } = json::fields_of(&json, "a result")?
+    else {
+        return Err(serde_json::Error::custom("a result's role is not `tool`"));
+    };
     Ok(Block { part: content::read_result(tool_call_id, content), json })
 }
 

@@ -115,9 +115,14 @@ impl<'a> Fields<'a> {
             Some(Program { caller_id }) => Caller::Script { id: caller_id.into() },
             None => Caller::Direct,
         };
+        let id = text_of(self.call_id).unwrap_or_default();
+        // The model's own call can be given an id, but a program could never be told the result.
+        if id.is_empty() && caller != Caller::Direct {
+            return Err(serde_json::Error::missing_field("call_id"));
+        }
         let written = text_of(self.arguments).or(self.arguments.map(ToString::to_string));
         let arguments = arguments(&written.unwrap_or_default());
-        Ok(Call::new(text_of(self.call_id).unwrap_or_default(), name, arguments, caller))
+        Ok(Call::new(id, name, arguments, caller))
     }
 }
 
