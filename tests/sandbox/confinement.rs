@@ -143,7 +143,8 @@ async fn no_socket_can_be_reached() {
     #[cfg(target_os = "linux")]
     let _abstract = {
         use std::os::linux::net::SocketAddrExt;
-        let name = SocketAddrExt::from_abstract_name(folder.path().to_str().unwrap());
+        let name =
+            std::os::unix::net::SocketAddr::from_abstract_name(folder.path().to_str().unwrap());
         UnixListener::bind_addr(&name.unwrap()).unwrap()
     };
     let (tcp_port, udp_port) = (tcp.local_addr().unwrap().port(), udp.local_addr().unwrap().port());

@@ -271,7 +271,7 @@ async fn no_limit_is_missed_between_two_floats_or_beside_a_choice() {
     async fn show(#[arg(range(max = 1.0))] share: f32, link: Link) -> String {
         format!("{share} {:?}", link.next.map(|next| next.value))
     }
-    let tools: Tools = tools![show];
+    let tools: toolwright::Tools = tools![show];
     let invoker = tools.invoker().unwrap();
     for (share, next, is_taken) in [
         ("1.00000001", r#"{"value":1}"#, true),
