@@ -107,6 +107,15 @@ async fn shared_files_can_be_read_but_not_changed() {
 
 #[tokio::test]
 #[cfg_attr(not(confines), ignore = "needs Landlock")]
+async fn what_lies_beside_a_shared_file_cannot_be_read() {
+    let (folder, targets) = folder_with_a_file();
+    fs::write(folder.path().join("shared"), "").unwrap();
+    let sandbox = Sandbox::local().read_only(folder.path().join("shared"));
+    assert_refused(sandbox, &targets, &["open(file)", "os.listdir(folder)"]).await;
+}
+
+#[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
 async fn the_installation_cannot_be_changed() {
     let virtualenv = crate::options::virtualenv();
     let targets = "import installed; file = installed.__file__; folder = os.path.dirname(file)";

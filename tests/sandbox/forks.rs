@@ -171,6 +171,7 @@ async fn a_new_worker_has_the_files_and_packages_of_today() {
     assert_eq!(session.print(&code).await, "Monday 1");
     replace(&data, "Tuesday");
     assert_eq!(session.sibling().print(&code).await, "Tuesday 1");
+    assert_eq!(parent_of(&mut session.sibling()).await, parent_of(&mut session).await);
     replace(&numpy, "version = 2");
     assert_eq!(session.sibling().print(&code).await, "Tuesday 2");
     assert_eq!(session.print("print(numpy.version)").await, "1");
@@ -198,4 +199,22 @@ async fn the_parent_goes_with_the_last_agent_and_conversation() {
     let parent = parent_of(&mut session).await;
     drop(session);
     eventually("the parent is reaped", || !fs::exists(format!("/proc/{parent}")).unwrap()).await;
+}
+
+#[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
+async fn no_library_is_loaded_ahead_of_a_module_that_sets_it_up() {
+    let virtualenv = virtualenv();
+    let packages = site_packages(virtualenv.path());
+    fs::write(packages.join("own.py"), "import os; os.environ['MODE'] = 'own'").unwrap();
+    fs::write(packages.join("numpy.py"), "import os; mode = os.getenv('MODE'), os.getpid()")
+        .unwrap();
+    for (startup, expected) in
+        [("import own, numpy", "own False"), ("import os, numpy, own", "None True")]
+    {
+        let mut session =
+            Session::new(Sandbox::local().python(virtualenv.path()).startup(startup)).await;
+        let code = "import os; print(numpy.mode[0], numpy.mode[1] == os.getppid())";
+        assert_eq!(session.print(code).await, expected);
+    }
 }

@@ -1,12 +1,13 @@
 //! Past `idle_limit`, the workers that have waited longest are ended.
 
 use std::fs;
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use toolwright::testing::{Emulator, Turn};
 use toolwright::{Agent, Conversation, Decision, Sandbox, tool, tools};
 
-use crate::harness::{Session, eventually};
+use crate::harness::{Session, again, assert_passes, eventually, given};
 
 /// Gives the script's folder, which is there for as long as its worker is.
 async fn settle(session: &mut Session, value: i64) -> String {
@@ -70,4 +71,27 @@ async fn a_script_that_waits_for_a_yes_goes_on_with_no_call_repeated() {
     let id = chat.calls_to_decide().next().unwrap().id().to_owned();
     chat.decide(&id, Decision::Allow).unwrap();
     assert_eq!(agent.resume(&mut chat).await.unwrap().text(), "1 2\n");
+}
+
+#[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
+async fn by_default_the_limit_follows_the_descriptors_and_spares_readers_of_shared_files() {
+    let Some(shared) = given() else {
+        let (folder, mut host) = (tempfile::tempdir().unwrap(), Command::new("sh"));
+        host.args(["-c", r#"ulimit -n 128 && exec "$@""#, "sh"])
+            .arg(std::env::current_exe().unwrap());
+        return assert_passes(again(&mut host, folder.path()));
+    };
+    for (sandbox, kept) in [(Sandbox::local(), 16), (Sandbox::local().read_only(shared), 18)] {
+        let first = Session::new(sandbox).await;
+        let (mut sessions, mut folders) = ([(); 18].map(|()| first.sibling()), Vec::new());
+        for session in &mut sessions {
+            folders.push(settle(session, 1).await);
+        }
+        let left = || folders.iter().filter(|folder| exists(folder)).count();
+        eventually("the oldest have ended", || left() <= kept).await;
+        assert_eq!(left(), kept);
+        drop(sessions);
+        eventually("all have ended", || left() == 0).await;
+    }
 }

@@ -43,7 +43,7 @@ pub struct LocalSandbox {
     /// `None` for the default, which depends on the launcher.
     replays: Option<bool>,
     replay: Replay,
-    idle_limit: usize,
+    idle_limit: Option<usize>,
     landlock_abi: Option<u8>,
 }
 
@@ -58,7 +58,7 @@ impl LocalSandbox {
             limits: Limits::default(),
             replays: None,
             replay: Replay { journal_bytes: 64 << 20, time: Duration::from_secs(300) },
-            idle_limit: idle::default_limit(),
+            idle_limit: None,
             landlock_abi: None,
         }
     }
@@ -175,11 +175,13 @@ impl LocalSandbox {
 
     /// How many Python processes are kept for conversations that wait for a question, a reply or a
     /// decision. The default is an eighth of this process's limit on open files, and at most 1,000.
+    /// With a [`read_only`](Self::read_only) path there is no limit unless you set one, as a replay stops
+    /// if such a file has changed.
     ///
     /// Past it, those that have waited longest are ended, and rebuilt by [`replay`](Self::replay) when
     /// they are next needed. One that cannot be replayed is never ended, and does not count.
     pub fn idle_limit(mut self, processes: usize) -> Self {
-        self.idle_limit = processes;
+        self.idle_limit = Some(processes);
         self
     }
 
@@ -220,11 +222,16 @@ impl LocalSandbox {
                 (python, enclosure)
             }
         };
+        let idle_limit = match self.idle_limit {
+            Some(limit) => limit,
+            None if self.read_only.is_empty() => idle::default_limit(),
+            None => usize::MAX,
+        };
         Ok(Local {
             launcher: Launcher::new(enclosure, self.limits),
             replay: program.replays.then_some(self.replay),
             description: self.describe(&python, &program),
-            idle: IdleWorkers::new(self.idle_limit),
+            idle: IdleWorkers::new(idle_limit),
             has_own_folder: program.has_own_folder,
         })
     }

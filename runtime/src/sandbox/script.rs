@@ -20,9 +20,9 @@ pub(crate) struct ScriptEnd {
     pub images: Vec<Vec<u8>>,
     /// A sentence naming the limit or the crash that ended the worker.
     pub breach: Option<String>,
-    /// The machine would not start Python, so another try may do better.
+    /// Why the machine would not start Python, in which case another try may do better.
     #[cfg_attr(not(feature = "local"), allow(dead_code))]
-    pub is_machine_fault: bool,
+    pub machine_fault: Option<String>,
 }
 
 pub(super) enum Progress {
@@ -151,7 +151,10 @@ impl Script {
             stderr: stderr.text(),
             return_code,
             breach: breach.map(Breach::to_string),
-            is_machine_fault: matches!(breach, Some(Breach::NotStarted(_) | Breach::Lost(_))),
+            machine_fault: match breach {
+                Some(Breach::NotStarted(cause) | Breach::Lost(cause)) => Some(cause.clone()),
+                _ => None,
+            },
         }
     }
 }

@@ -190,7 +190,8 @@ impl Worker {
     fn advance(&mut self, cx: &mut Context<'_>) -> Poll<Option<ScriptStep>> {
         match &mut self.phase {
             Phase::Spawning(_) if self.clock.poll_spent(cx).is_ready() => {
-                self.end(Some(Breach::Startup));
+                let cause = format!("it took longer than {:?}", self.clock.limit);
+                self.end(Some(Breach::NotStarted(cause)));
             }
             Phase::Spawning(pipes) => match ready!(Pin::new(pipes).poll(cx)).map(Link::new) {
                 Ok(Ok(mut link)) => {

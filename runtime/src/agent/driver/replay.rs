@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::conversation::File;
 use crate::conversation::machine::Replay;
-use crate::sandbox::{Launcher, Recorded, SandboxError, ScriptStep, Worker};
+use crate::sandbox::{Launcher, Recorded, SandboxError, ScriptEnd, ScriptStep, Worker};
 
 pub(super) enum Rebuilt {
     /// It has run the finished scripts, and has got as far with one that is in hand.
@@ -95,11 +95,11 @@ async fn run(
                 has_caught_up = true;
                 continue;
             }
-            ScriptStep::Done(end) => match end.breach {
-                Some(cause) if end.is_machine_fault => return Err(SandboxError::Start { cause }),
-                None if has_caught_up => return Ok(None),
-                breach => breach,
-            },
+            ScriptStep::Done(ScriptEnd { machine_fault: Some(cause), .. }) => {
+                return Err(SandboxError::Start { cause });
+            }
+            ScriptStep::Done(ScriptEnd { breach: None, .. }) if has_caught_up => return Ok(None),
+            ScriptStep::Done(end) => end.breach,
             ScriptStep::Calls(_) | ScriptStep::Suspended => None,
         };
         return Ok(Some(why.unwrap_or_else(|| "The replay came out differently.".into())));

@@ -34,6 +34,7 @@ const SYSTEM: [&str; 11] = [
 #[derive(PartialEq)]
 pub(super) struct Fingerprint(Vec<Option<(u64, u64, Option<SystemTime>)>>);
 
+#[derive(Clone)]
 pub(super) struct Files {
     /// The interpreter and its dynamic loader are among these.
     installation: Vec<PathBuf>,
@@ -51,6 +52,12 @@ impl Files {
             shared: shared.to_vec(),
             abi: abi.map_or(ABI::V6, |version| ABI::from(i32::from(version))),
         }
+    }
+
+    /// The parent's rules must cover those of every worker, and a shared file may be replaced by the hour.
+    pub fn widened(&self) -> Self {
+        let around = |path: &PathBuf| path.parent().unwrap_or(path).to_owned();
+        Self { shared: self.shared.iter().map(around).collect(), ..self.clone() }
     }
 
     pub fn fingerprint(&self) -> Fingerprint {

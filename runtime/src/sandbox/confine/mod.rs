@@ -5,8 +5,8 @@
 //! count is left to a `watch`.
 //!
 //! Each worker is a fork of a `parent`, which is confined at its `entry`. The parent can do no more
-//! than a worker, except fork, signal and use the whole temporary directory. A fork gives that up
-//! before it reads its first byte.
+//! than a worker, except fork, signal, use the whole temporary directory and read the folders around
+//! shared paths. A fork gives that up before it reads its first byte.
 
 mod entry;
 mod environment;
@@ -40,10 +40,13 @@ const PARENT: (&str, &str) = ("parent", include_str!("../python/parent.py"));
 pub(super) struct Confined {
     python: PathBuf,
     files: Files,
+    parents_files: Files,
     program: Program,
-    /// With the files as they were when it started.
-    parent: Mutex<Option<(Arc<Parent>, Fingerprint)>>,
+    parent: Mutex<KeptParent>,
 }
+
+/// With the files as they were when it started.
+type KeptParent = Option<(Arc<Parent>, Fingerprint)>;
 
 impl Confined {
     /// Fails unless a worker really starts under these rules.
@@ -52,9 +55,11 @@ impl Confined {
         program: Program,
         landlock_abi: Option<u8>,
     ) -> Result<Self, SandboxError> {
+        let files = Files::new(python, &program.shared, landlock_abi);
         let confined = Self {
             python: python.executable.clone(),
-            files: Files::new(python, &program.shared, landlock_abi),
+            parents_files: files.widened(),
+            files,
             program,
             parent: Mutex::default(),
         };
@@ -82,9 +87,8 @@ impl Confined {
         }
     }
 
-    fn parent(&self) -> io::Result<Arc<Parent>> {
-        let fingerprint = self.files.fingerprint();
-        let mut kept = self.parent.lock().unwrap_or_else(PoisonError::into_inner);
+    fn parent(&self, kept: &mut KeptParent) -> io::Result<Arc<Parent>> {
+        let fingerprint = self.parents_files.fingerprint();
         // Landlock knows a file by its inode, so the parent's rules lack one that has been replaced.
         if let Some((parent, then)) = &*kept
             && *then == fingerprint
@@ -108,7 +112,7 @@ impl Confined {
             &self.python,
             &self.program.arguments(),
             &environment::variables(limits.memory),
-            self.files.ruleset(&std::env::temp_dir())?,
+            self.parents_files.ruleset(&std::env::temp_dir())?,
         )?;
         Parent::start(command, &preamble(&settings, &[PARENT]), limits.startup_time())
     }
@@ -116,8 +120,10 @@ impl Confined {
 
 impl Enclosure for Confined {
     fn start(&self, scratch: &Path) -> io::Result<Started> {
+        // Held to the end, so that a crowd of starts does not have all of their descriptors open at once.
+        let mut kept = self.parent.lock().unwrap_or_else(PoisonError::into_inner);
+        let parent = self.parent(&mut kept)?;
         let (ruleset, folder) = (self.files.ruleset(scratch)?, File::open(scratch)?);
-        let parent = self.parent()?;
         let ((its_stdin, stdin), (stdout, its_stdout)) = (io::pipe()?, io::pipe()?);
         let pid = parent.fork([
             its_stdin.as_fd(),

@@ -72,9 +72,14 @@ def leading_imports(code: str) -> list[str]:
 
 
 def import_ahead(settings: dict[str, Any]) -> None:
-    wanted = leading_imports(settings["startup"]) if settings["imports_libraries"] else []
-    for name in (*COMMON, *(name for name in wanted if name.partition(".")[0] in FORKABLE)):
+    for name in COMMON:
         importlib.import_module(name)
+    for name in leading_imports(settings["startup"]) if settings["imports_libraries"] else []:
+        package = name.partition(".")[0]
+        if package in FORKABLE:
+            importlib.import_module(name)
+        elif package not in getattr(sys, "stdlib_module_names", sys.modules):
+            break  # It may set something up for the imports after it.
 
 
 def fork_on_request() -> list[int]:
