@@ -10,7 +10,7 @@ use toolwright::{
 };
 
 use crate::corpus::reference;
-use crate::harness::build_error;
+use crate::harness::{Session, build_error};
 
 /// Add two numbers.
 #[tool(programmatic, approval)]
@@ -185,6 +185,17 @@ async fn numpy_and_pandas_replay() {
     let value = "(numpy.random.default_rng().random(), numpy.random.rand(), pandas.Timestamp.now(), \
         pandas.Series(range(99)).sample(3).tolist())";
     assert_replays(Sandbox::local(), "import numpy, pandas", value).await;
+}
+
+#[tokio::test]
+#[cfg_attr(not(confines), ignore = "needs Landlock")]
+async fn a_threads_result_takes_the_same_way_however_early_it_comes() {
+    let code = "import asyncio, concurrent.futures
+early = concurrent.futures.Future()
+early.set_result(1)
+awaited = asyncio.wrap_future(early)
+print(awaited.done(), await awaited)";
+    assert_eq!(Session::new(Sandbox::local()).await.print(code).await, "False 1");
 }
 
 /// Which task gets which ticket, and which waits time out, differs from run to run.

@@ -153,3 +153,16 @@ def give_loops_gates(tape: Tape, clock: Clock, host: Host) -> None:
         loop.worker_gate = Gate(loop, tape, clock, host)
 
     setattr(kind, "__init__", begin_with_gate)  # noqa: B010 - mypy refuses the assignment.
+
+    chain = vars(asyncio.futures)["_chain_future"]
+
+    def chain_through_gate(source: Any, destination: Any) -> None:
+        """Newer Pythons hand a result over at once if the thread is done, which is down to luck."""
+        running = asyncio._get_running_loop()
+        asyncio._set_running_loop(None)
+        try:
+            chain(source, destination)
+        finally:
+            asyncio._set_running_loop(running)
+
+    vars(asyncio.futures)["_chain_future"] = chain_through_gate
