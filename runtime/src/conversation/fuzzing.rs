@@ -31,5 +31,5 @@ pub fn receive(
 ) -> Result<(), Reason> {
     conversation.speak(named(protocol))?;
     conversation.tell_calls_apart(&mut reply.blocks);
-    conversation.receive_in(reply, None)
+    conversation.receive_in(reply, None).map(drop)
 }

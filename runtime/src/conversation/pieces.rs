@@ -16,23 +16,24 @@ impl Pieces {
 
     /// Small parts are copied together, and large ones are shared.
     pub fn extend(&mut self, parts: impl IntoIterator<Item = Bytes>) {
-        let mut small = Vec::new();
-        for part in parts {
-            if small.len() + part.len() <= PIECE_BYTES {
-                small.extend_from_slice(&part);
-            } else {
-                self.append(std::mem::take(&mut small).into_boxed_slice().into());
-                self.append(part);
+        let parts: Vec<_> = parts.into_iter().collect();
+        let (mut first, mut size) = (0, 0);
+        for (index, part) in parts.iter().enumerate() {
+            size += part.len();
+            if size > PIECE_BYTES {
+                self.append(&parts[first..index]);
+                self.append(&parts[index..=index]);
+                (first, size) = (index + 1, 0);
             }
         }
-        self.append(small.into_boxed_slice().into());
+        self.append(&parts[first..]);
     }
 
     pub fn truncate(&mut self, len: usize) {
         let whole = self.0.partition_point(|&(_, end)| end <= len);
         let cut: Vec<_> = self.0.drain(whole..).take(1).collect();
         for (piece, _) in cut {
-            self.append(Bytes::copy_from_slice(&piece[..len - self.len()]));
+            self.append(&[Bytes::copy_from_slice(&piece[..len - self.len()])]);
         }
     }
 
@@ -46,27 +47,30 @@ impl Pieces {
         })
     }
 
-    /// A piece swallows the ones before it that are not much larger, so a byte is copied only a
-    /// few times before it comes to rest.
-    fn append(&mut self, piece: Bytes) {
-        if piece.is_empty() {
+    /// Makes one piece of the parts. It swallows the ones before it that are not much larger, so a
+    /// byte is copied only a few times before it comes to rest.
+    fn append(&mut self, parts: &[Bytes]) {
+        let mut size = parts.iter().map(Bytes::len).sum();
+        if size == 0 {
             return;
         }
-        let end = self.len() + piece.len();
-        let (mut first, mut size) = (self.0.len(), piece.len());
+        let (end, mut first) = (self.len() + size, self.0.len());
         for (earlier, _) in self.0.iter().rev() {
             if earlier.len() > 2 * size || earlier.len() + size > PIECE_BYTES {
                 break;
             }
             (first, size) = (first - 1, size + earlier.len());
         }
-        let mut merged: Vec<_> = self.0.drain(first..).map(|(earlier, _)| earlier).collect();
-        let piece = if merged.is_empty() {
-            piece
-        } else {
-            merged.push(piece);
-            merged.concat().into()
-        };
-        self.0.push((piece, end));
+        if let [part] = parts
+            && part.len() == size
+        {
+            return self.0.push((part.clone(), end));
+        }
+        let mut merged = Vec::with_capacity(size);
+        for part in self.0[first..].iter().map(|(earlier, _)| earlier).chain(parts) {
+            merged.extend_from_slice(part);
+        }
+        self.0.truncate(first);
+        self.0.push((merged.into(), end));
     }
 }

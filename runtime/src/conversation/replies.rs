@@ -14,19 +14,22 @@ use crate::protocol::{Block, Citation, Part, Reply, StopReason, ThreadUse, joine
 
 pub(super) const GO_ON: &str = "Your reply was cut off here. Please go on.";
 
+pub(super) type AnswerText = (String, Vec<Citation>);
+
 impl Conversation {
     /// Takes the reply to the request that [`next`](Self::next) asked for. After
     /// [`Reason::CutOff`] the conversation is still valid, and asks for a request again.
     pub fn receive(&mut self, reply: Reply) -> Result<(), Reason> {
         self.speak(&Messages)?;
-        self.receive_in(reply, None)
+        self.receive_in(reply, None).map(drop)
     }
 
+    /// Gives the answer if the reply is one, which saves reading it back from the history.
     pub(super) fn receive_in(
         &mut self,
         reply: Reply,
         thread: Option<&ThreadUse>,
-    ) -> Result<(), Reason> {
+    ) -> Result<Option<AnswerText>, Reason> {
         if self.next() != Next::Request {
             let problem = "the conversation expects no reply now: do what `next()` says";
             return Err(UsageError::new(problem).into());
@@ -61,11 +64,15 @@ impl Conversation {
             }
             return Err(Reason::CutOff(CutOff { stop_reason, details: reply.stop_details, text }));
         };
+        let mut answer = None;
         // A message that says nothing would make every later request fail.
         if blocks.iter().all(|block| block.is_thinking() || block.is_blank_text()) {
             let is_answer = phase == Phase::Answered;
             self.state_mut().phase = if is_answer { Phase::AnsweredNothing } else { phase };
         } else {
+            if phase == Phase::Answered {
+                answer = Some(joined_text(self.protocol.answer(&blocks)));
+            }
             self.append(blocks);
             let messages = self.history.len();
             let state = self.state_mut();
@@ -83,12 +90,13 @@ impl Conversation {
         // An answer that was written without them may be wrong, so the model gets another turn.
         if self.give_warnings() {
             self.state_mut().phase = Phase::Working;
+            return Ok(None);
         }
-        Ok(())
+        Ok(answer)
     }
 
     /// The answer, once there is one.
-    pub(crate) fn answer_text(&self) -> Option<(String, Vec<Citation>)> {
+    pub(super) fn answer_text(&self) -> Option<AnswerText> {
         match self.state().phase {
             Phase::Answered => {
                 let blocks = self.blocks(self.history.len().checked_sub(1)?);

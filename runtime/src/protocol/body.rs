@@ -49,7 +49,7 @@ impl Body {
 
     pub fn to_text(&self) -> String {
         let pieces: Vec<&[u8]> = self.pieces.iter().map(|piece| &piece[..]).collect();
-        String::from_utf8_lossy(&pieces.concat()).into_owned()
+        super::json::lossy(pieces.concat())
     }
 }
 

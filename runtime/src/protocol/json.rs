@@ -83,8 +83,7 @@ pub(crate) fn text(string: &str) -> Option<String> {
             f.write_str("a string")
         }
         fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8(bytes.to_vec())
-                .unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned()))
+            Ok(lossy(bytes.to_vec()))
         }
     }
     if let Some(plain) = string.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'))
@@ -152,7 +151,8 @@ pub(crate) fn enclosed(
     blocks: Vec<Bytes>,
     closing: &'static str,
 ) -> Vec<Bytes> {
-    let mut parts = vec![Bytes::from(opening)];
+    let mut parts = Vec::with_capacity(2 * blocks.len() + 2);
+    parts.push(Bytes::from(opening));
     for block in blocks {
         if parts.len() > 1 {
             parts.push(",".into());
@@ -164,7 +164,13 @@ pub(crate) fn enclosed(
 }
 
 pub(crate) fn joined(parts: &[Bytes]) -> String {
-    String::from_utf8_lossy(&parts.concat()).into_owned()
+    lossy(parts.concat())
+}
+
+/// As `String::from_utf8_lossy`, but valid text is not copied.
+pub(super) fn lossy(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into())
 }
 
 /// A JSON object whose members keep their order and their text.

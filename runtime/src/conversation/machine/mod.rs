@@ -18,6 +18,7 @@ pub(crate) use self::files::FileRoute;
 #[cfg(feature = "local")]
 pub(crate) use self::scripts::Replay;
 pub(crate) use self::scripts::Script;
+use super::replies::AnswerText;
 use super::{Conversation, DueFile, File, Next, Phase, Prompt, Reason, UsageError};
 use crate::protocol::{Citation, Definitions, Protocol, RequestParts, ThreadUse, UsageByModel};
 
@@ -89,6 +90,8 @@ pub(crate) struct Machine<'a> {
     last_requests: u8,
     /// Those of the last reply's calls that this run has found to need a decision.
     suspended: HashSet<usize>,
+    /// That of the last reply, if this run has received it.
+    answer: Option<AnswerText>,
 }
 
 impl<'a> Machine<'a> {
@@ -107,6 +110,7 @@ impl<'a> Machine<'a> {
             empty_replies: 0,
             last_requests: 0,
             suspended: HashSet::new(),
+            answer: None,
         }
     }
 
@@ -166,7 +170,8 @@ impl<'a> Machine<'a> {
                 Next::Request => Some(self.request_step()),
                 Next::Calls => self.calls_step(now),
                 Next::Question => {
-                    let (text, citations) = self.conversation.answer_text().unwrap_or_default();
+                    let answer = self.answer.take().or_else(|| self.conversation.answer_text());
+                    let (text, citations) = answer.unwrap_or_default();
                     Some(Step::Answer(text, citations))
                 }
             };

@@ -83,11 +83,14 @@ impl Machine<'_> {
             // A thread would hold the old ids.
             self.thread = None;
         }
+        self.answer = None;
         if self.is_ending() {
             self.take_last_reply(reply);
-        } else if let Err(reason) = self.conversation.receive_in(reply, self.thread.take().as_ref())
-        {
-            self.news.push_back(Step::Stop(reason));
+        } else {
+            match self.conversation.receive_in(reply, self.thread.take().as_ref()) {
+                Ok(answer) => self.answer = answer,
+                Err(reason) => self.news.push_back(Step::Stop(reason)),
+            }
         }
         cost
     }

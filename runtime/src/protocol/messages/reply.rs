@@ -61,7 +61,9 @@ impl WireMessage {
 }
 
 pub(super) fn read(body: &[u8]) -> Result<Reply, ApiError> {
-    let mut message: WireMessage = serde_json::from_slice(body).map_err(ApiError::malformed)?;
+    // Checking the encoding once is quicker than checking each key's.
+    let text = str::from_utf8(body).map_err(ApiError::malformed)?;
+    let mut message: WireMessage = serde_json::from_str(text).map_err(ApiError::malformed)?;
     let Some(content) = message.content.take() else {
         return Err(ApiError::not_a_reply(body, "it has no `content`"));
     };

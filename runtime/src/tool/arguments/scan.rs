@@ -83,6 +83,7 @@ impl Shape {
     }
 }
 
+#[inline]
 pub(super) fn skip_whitespace(text: &str) -> &str {
     &text[text.bytes().take_while(|byte| matches!(byte, b' ' | b'\n' | b'\r' | b'\t')).count()..]
 }
