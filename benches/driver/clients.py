@@ -32,8 +32,16 @@ def build(name: str) -> None:
     if name != "typescript":
         arguments = ["build", "--release", "-p", f"bench-{name}", "--target-dir", str(TARGET)]
         subprocess.run([CARGO, *arguments], cwd=ROOT, check=True)
+        _drop_from_cache(command(name)[0])
     elif not (NODE_PACKAGE / "node_modules").exists():
         subprocess.run(["npm", "ci", "--silent"], cwd=NODE_PACKAGE, check=True)
+
+
+def _drop_from_cache(program: str) -> None:
+    """Linux maps more of a file that was just written, which would add 3 MiB to a client's memory."""
+    with open(program, "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def command(name: str) -> list[str]:
