@@ -102,9 +102,9 @@ pub(crate) fn text_of(raw: Option<&RawValue>) -> Option<String> {
 /// Reads the pieces of one streamed text. A server that counts in UTF-16 may cut between the halves
 /// of a surrogate pair, so a first half waits here, still escaped, for the next piece.
 #[derive(Default)]
-pub(crate) struct Pieces(String);
+pub(crate) struct StreamedText(String);
 
-impl Pieces {
+impl StreamedText {
     pub fn text_of(&mut self, raw: Option<&RawValue>) -> Option<String> {
         let piece = escaped(raw?)?;
         if !self.is_waiting() && first_half_at_end(piece).is_none() {

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::protocol::json::{Pieces, compact, text_of};
+use crate::protocol::json::{StreamedText, compact, text_of};
 use crate::protocol::openai::arguments;
 use crate::protocol::{Block, Call, Part};
 use crate::tool::Caller;
@@ -39,7 +39,7 @@ pub(super) struct OpenCall {
     id: String,
     pub name: String,
     pub arguments: String,
-    pieces: Pieces,
+    pieces: StreamedText,
     /// Gemini's signature, which it needs back.
     extra_content: Option<String>,
 }
@@ -48,7 +48,7 @@ impl From<WireCall<'_>> for OpenCall {
     fn from(wire: WireCall) -> Self {
         let function = wire.function.unwrap_or_default();
         let as_object = || function.arguments.map(|json| compact(json.get()));
-        let mut pieces = Pieces::default();
+        let mut pieces = StreamedText::default();
         Self {
             index: wire.index,
             id: text_of(wire.id).unwrap_or_default(),

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::calls::{OpenCall, WireCall, WireFunction, add_piece};
 use super::history::Said;
-use crate::protocol::json::{Pieces, text_of, value_of};
+use crate::protocol::json::{StreamedText, text_of, value_of};
 use crate::protocol::openai::WireUsage;
 use crate::protocol::{ApiError, Assembler, Delta, OnDelta, Reply, StopReason};
 
@@ -49,9 +49,9 @@ pub(super) struct Draft {
     model: Option<String>,
     usage: WireUsage,
     said: Said,
-    content: Pieces,
-    reasoning: Pieces,
-    reasoning_content: Pieces,
+    content: StreamedText,
+    reasoning: StreamedText,
+    reasoning_content: StreamedText,
     has_refused: bool,
     finish_reason: Option<String>,
     /// Snowflake's are empty, so only `[DONE]` ends its reply.

@@ -105,7 +105,7 @@ fn server_tools(offer: &Offer) -> Result<Vec<ServerTool>, String> {
             Some(own) if own.field("type") < "code_execution_20260120" => {
                 return Err(
                     "programmatic tools need `code_execution_20260120` or later: remove the \
-                            older server tool, and that one is added"
+                     older server tool, and that one is added"
                         .into(),
                 );
             }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::items;
-use crate::protocol::json::{Pieces, compact, value_of};
+use crate::protocol::json::{StreamedText, compact, value_of};
 use crate::protocol::openai::WireUsage;
 use crate::protocol::{
     ApiError, Assembler, Block, Delta, OnDelta, Part, Reply, StopReason, joined_text,
@@ -129,7 +129,7 @@ pub(super) struct Draft {
     has_begun: bool,
     /// Whether deltas have told of the item that is under way.
     has_told: bool,
-    told: Pieces,
+    told: StreamedText,
     /// Of that item, until it comes whole.
     delta_bytes: usize,
     item_bytes: usize,

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::protocol::json::Pieces;
+use crate::protocol::json::StreamedText;
 use crate::protocol::messages::reply::WireMessage;
 use crate::protocol::messages::usage::WireUsage;
 use crate::protocol::{ApiError, Delta};
@@ -63,7 +63,7 @@ impl<'a> Event<'a> {
 }
 
 impl BlockDelta<'_> {
-    pub fn announce(&self, announced: &mut Pieces, on_delta: &mut dyn FnMut(Delta)) {
+    pub fn announce(&self, announced: &mut StreamedText, on_delta: &mut dyn FnMut(Delta)) {
         let mut readable = |raw| announced.text_of(raw).filter(|text| !text.is_empty());
         if let Some(text) = readable(self.text) {
             on_delta(Delta::Text(text));

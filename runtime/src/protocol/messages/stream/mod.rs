@@ -9,14 +9,14 @@ use self::event::{BlockDelta, Event, MessageDelta, unreadable};
 use self::open_block::OpenBlock;
 use super::block;
 use super::reply::WireMessage;
-use crate::protocol::json::Pieces;
+use crate::protocol::json::StreamedText;
 use crate::protocol::{ApiError, Assembler, Delta, OnDelta, Reply};
 
 #[derive(Default)]
 pub(super) struct Draft {
     message: Option<WireMessage>,
     blocks: Vec<OpenBlock>,
-    announced: Pieces,
+    announced: StreamedText,
     /// What is kept, which is far less than what is received.
     kept_bytes: usize,
     stopped: bool,
